@@ -1,0 +1,153 @@
+"""Reading a column's cells as labels, numbers or yes/no answers.
+
+Each distinct value is examined once, which keeps long tables quick.
+"""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from catbayes.errors import InputError
+from catbayes.trials.messages import option, quoted, rows
+
+EMPTY = ("", "na", "nan", "null", "n/a", "#n/a")
+NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+YES = ("1", "true", "t", "yes", "y", "correct", "right")
+NO = ("0", "false", "f", "no", "n", "incorrect", "wrong", "error")
+_SPACES = "[\\s\u00a0\u2009\u202f\u3000]+"
+
+
+def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each row's position among the column's distinct values (-1 if missing), and those values as text."""
+    codes, values = pd.factorize(column.astype("str") if column.dtype == object else column)
+    return codes, pd.Series(values).astype("str")
+
+
+def spread(values: pd.Series, codes: np.ndarray, like: pd.Series) -> pd.Series:
+    """The inverse of `distinct`."""
+    return pd.Series(values.array.take(codes, allow_fill=True), index=like.index, name=like.name)
+
+
+def tidy(values: pd.Series) -> pd.Series:
+    """Text without stray spaces, with 1.0 as 1 and with the words for "empty" as missing."""
+    values = values.str.replace(_SPACES, " ", regex=True).str.strip()
+    values = values.str.replace("^\u2212([0-9.])", r"-\1", regex=True)
+    values = values.str.replace(r"^(-?[0-9]+)\.0+$", r"\1", regex=True)
+    return values.mask(values.str.lower().isin(EMPTY))
+
+
+def text(column: pd.Series) -> pd.Series:
+    codes, values = distinct(column)
+    return spread(tidy(values), codes, column)
+
+
+def keys(column: pd.Series | Iterable[object]) -> pd.Series:
+    """Labels in the form in which they are compared."""
+    column = column if isinstance(column, pd.Series) else pd.Series(list(column), dtype=object)
+    codes, values = distinct(column)
+    return spread(tidy(values).str.lower(), codes, column)
+
+
+def labels(column: pd.Series, notes: list[str]) -> pd.Series:
+    """Tidy text, in which labels that differ only in letter case take their commonest spelling."""
+    codes, values = distinct(column)
+    values = tidy(values)
+    key = values.str.lower()
+    if key.nunique() < values.nunique():
+        uses = pd.Series(np.bincount(codes[codes >= 0], minlength=len(values))).groupby(values).sum()
+        ranked = uses.sort_values(ascending=False, kind="stable").index.to_series()
+        usual = key.map(ranked.groupby(ranked.str.lower()).first())
+        changed = values[values.notna() & (values != usual)].unique()
+        notes.append(f"In {column.name!r}, letter case was ignored to match {quoted(changed)} to other rows.")
+        values = usual
+    return spread(values, codes, column)
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Labels sorted, by value if they are all numbers."""
+    names = sorted(names)
+    return sorted(names, key=float) if all(re.fullmatch(NUMBER, name) for name in names) else names
+
+
+def parse_numbers(column: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """The column as floats, and which rows hold something other than a finite number or nothing."""
+    if pd.api.types.is_numeric_dtype(column):
+        values = column.astype("float64")
+        return values, np.isinf(values.to_numpy())
+    codes, words = distinct(column)
+    words = tidy(words)
+    values = words.where(words.str.fullmatch(NUMBER)).astype("float64")
+    other = (words.notna() & ~np.isfinite(values)).to_numpy()
+    return spread(values, codes, column), np.append(other, False)[codes]
+
+
+def numbers(column: pd.Series, remedy: str = "Correct these cells.") -> pd.Series:
+    values, other = parse_numbers(column)
+    if other.any():
+        found = text(column[other]).unique()
+        if re.fullmatch(r"[+-]?[0-9.]*,[0-9.,]+", found[0]):
+            remedy = (
+                f"A comma may mark decimals or thousands: give the decimal mark with {option('decimal')}."
+            )
+        raise InputError(
+            f"Column {column.name!r} must hold numbers, but has {quoted(found)} "
+            f"in {rows(column, other)}. {remedy}"
+        )
+    return values
+
+
+def filled(column: pd.Series) -> pd.Series:
+    empty = column.isna()
+    if empty.any():
+        raise InputError(
+            f"Column {column.name!r} is empty in {rows(column, empty)}. "
+            f"Fill it in, or leave such rows out with {option('keep')}."
+        )
+    return column
+
+
+def _is_whole(values: pd.Series) -> np.ndarray:
+    array = values.to_numpy()
+    return (array == np.round(array)) & (np.abs(array) < 1e15)
+
+
+def narrowed(values: pd.Series) -> pd.Series:
+    """Floats as integers, if they all are."""
+    return values.astype("int64") if _is_whole(values).all() else values
+
+
+def whole_numbers(column: pd.Series, remedy: str = "Correct these cells.") -> pd.Series:
+    values = filled(numbers(column, remedy))
+    bad = ~_is_whole(values)
+    if bad.any():
+        raise InputError(
+            f"Column {column.name!r} must hold whole numbers of up to 15 digits, "
+            f"but has {quoted(values[bad].unique())} in {rows(column, bad)}. {remedy}"
+        )
+    return values.astype("int64")
+
+
+def answers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows say yes (or right), and which say no (or wrong). An empty cell says neither."""
+    key = keys(column)
+    yes, no = key.isin(YES).to_numpy(), key.isin(NO).to_numpy()
+    other = key.notna().to_numpy() & ~yes & ~no
+    if other.any():
+        raise InputError(
+            f"Column {column.name!r} has {quoted(column[other].unique())} in {rows(column, other)}. "
+            "Use 1 and 0, true and false, yes and no, correct and incorrect, or right and wrong."
+        )
+    return yes, no
+
+
+def covariate(column: pd.Series, notes: list[str]) -> pd.Series:
+    """Numbers where every cell is one, otherwise labels. Types other than text are the user's choice."""
+    if not (column.dtype == object or isinstance(column.dtype, pd.StringDtype)):
+        return column
+    values, other = parse_numbers(column)
+    # Leading zeros mark a code, such as the stimulus 001011.
+    if other.any() or tidy(distinct(column)[1]).str.match("0[0-9]").any():
+        return labels(column, notes)
+    return narrowed(values)

@@ -1,0 +1,57 @@
+"""The columns that have a meaning, and finding a column however its name was typed."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from catbayes.errors import InputError
+from catbayes.trials.messages import option, quoted
+
+LEADING = ("participant", "run", "trial", "condition", "segment", "stimulus", "item_type")
+OUTCOMES = ("category", "feedback", "response")
+ROLES = (*LEADING, *OUTCOMES, "count")
+RESERVED = (*ROLES, "simulated")
+DEFAULT_FEATURE = re.compile(r"x\d+")
+
+
+def name_key(name: object) -> str:
+    """What is left of a column's name without letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", "", str(name)).casefold()
+
+
+def find(columns: Iterable[str], name: str) -> str | None:
+    """The column that `name` refers to, if any. An exact match wins."""
+    key = name_key(name)
+    matches = [column for column in columns if name_key(column) == key]
+    if name in matches:
+        return name
+    if len(matches) > 1:
+        raise InputError(f"The columns {quoted(matches)} could each be {name!r}. Rename all but one.")
+    return matches[0] if matches else None
+
+
+def require(columns: Iterable[str], name: str, asked_by: str) -> str:
+    """The column that the option `asked_by` names."""
+    columns = list(columns)
+    found = find(columns, name)
+    if found is None:
+        close = get_close_matches(name, columns, n=1)
+        raise InputError(
+            f"There is no column {name!r}, which {option(asked_by)} names. "
+            + (f"Did you mean {close[0]!r}? " if close else "")
+            + f"The columns are {quoted(columns, 30)}."
+        )
+    return found
+
+
+def default_features(columns: Iterable[str]) -> list[str]:
+    """x1, x2, ... in the order of their numbers."""
+    names = {name_key(column) for column in columns if DEFAULT_FEATURE.fullmatch(name_key(column))}
+    return sorted(names, key=lambda name: (int(name[1:]), name))
+
+
+def check_distinct(columns: Iterable[str], subject: str) -> None:
+    columns = list(columns)
+    if len(set(columns)) < len(columns):
+        repeated = sorted({column for column in columns if columns.count(column) > 1})
+        raise InputError(f"{subject} has several columns named {quoted(repeated)}. Rename all but one.")
