@@ -1,0 +1,50 @@
+"""How functions are compiled, and where the machine code is kept."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+
+# Fused multiply-adds only: the other fast-math flags assume that nothing is ever infinite.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
+_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def source_digest(package: Path = Path(__file__).parent) -> str:
+    """A digest of every module that compiles code. numba alone would miss edits to a callee's file."""
+    digest = hashlib.sha256()
+    for path in sorted(package.rglob("*.py")):
+        source = path.read_bytes()
+        if b"catbayes.jit" in source:
+            digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+_CACHE = str(Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("catbayes")) / source_digest())
+
+
+def entry(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and cache it on disk."""
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only compiled code calls."""
+    return numba.njit(**_INTERNAL)(function)
+
+
+def hot(function: Callable[..., Any]) -> Any:
+    """A helper that allocates nothing, so it can skip the reference counting of its arrays."""
+    return numba.njit(_nrt=False, **_INTERNAL)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A hot helper that runs once per trial, where even a call costs too much."""
+    return numba.njit(_nrt=False, forceinline=True, **_INTERNAL)(function)

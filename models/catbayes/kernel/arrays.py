@@ -1,0 +1,76 @@
+"""What the kernel reads, as plain arrays that catbayes.jit can compile against.
+
+A *unit* is whatever has one parameter vector: a participant, or a participant in one condition or segment.
+A *cell* is a part of a unit within which parameters are constant. A *store* is one run's memory.
+A *row* stands for all of a cell's trials that have the same probe and the same memory.
+Arrays named `x_y` give, for each x, where its y start; they have one more entry, which ends the last.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# A cell's parameters: these seven, then one attention weight per feature, then one bias per category.
+SENSITIVITY, PROTOTYPE_SENSITIVITY, DECAY, RESPONSE_SCALING, BACKGROUND, PROTOTYPE_SHARE, LAPSE = range(7)
+ATTENTION = 7
+
+LOG_LIKELIHOOD, MSE, SSE, WEIGHTED_SUM = range(4)
+
+
+class Design(NamedTuple):
+    """Each trial's probe and memory."""
+
+    n_features: int
+    n_categories: int
+    exemplars: bool
+    prototypes: bool
+    forgets: bool
+    euclidean: bool
+    gaussian: bool
+    scaled: bool  # response scaling may differ from 1
+    biased: bool
+    max_items: int
+    max_rows: int
+    # A text feature has a column per value, and a probe is compared on the column of its own value.
+    points: np.ndarray  # (stimuli then prototypes, columns)
+    probe_column: np.ndarray  # (stimuli, features)
+    ages: np.ndarray  # strength is exp(-decay * ages[lag])
+    unit_groups: np.ndarray  # a group is the rows of one store, probe and cell
+    unit_lags: np.ndarray  # the longest lag
+    group_rows: np.ndarray
+    group_cell: np.ndarray  # within its unit
+    group_probe: np.ndarray
+    group_store: np.ndarray
+    group_items: np.ndarray  # how many of the store's items its rows can see
+    store_items: np.ndarray
+    store_traces: np.ndarray  # (stores, categories): a category's first trace
+    items: np.ndarray  # stimuli, in the order first taught
+    trace_item: np.ndarray  # within its store
+    # stamps[row_stamps[row] + trace] is when the trace was last taught or, without forgetting, its weight.
+    stamps: np.ndarray
+    row_stamps: np.ndarray
+    row_clock: np.ndarray
+    row_traces: np.ndarray  # (rows, categories): how many traces are in memory
+    row_prototype: np.ndarray  # (rows, categories): a row of `points`, or -1
+    row_stimulus: np.ndarray  # numbered within its unit
+    row_responses: np.ndarray  # (rows, categories): how often each was chosen
+    unit_outcomes: np.ndarray
+    outcome_index: np.ndarray  # row * categories + response, within its unit
+    outcome_count: np.ndarray
+
+
+class Layout(NamedTuple):
+    """How a unit's parameter vector becomes each cell's parameters.
+
+    A parameter is a base on its natural scale, moved by a shift on its link scale. Each is an offset plus
+    weighted coordinates of the vector. Point fits search over bases, and hierarchical fits over shifts.
+    """
+
+    n_coordinates: int
+    max_cells: int
+    unit_cells: np.ndarray
+    offsets: np.ndarray  # (cells, 2 * parameters): bases, then shifts
+    slot_terms: np.ndarray  # for each column of `offsets`
+    term_coordinate: np.ndarray
+    term_weight: np.ndarray  # (cells, terms)
+    varies: np.ndarray  # (parameters,): whether it differs between a unit's cells

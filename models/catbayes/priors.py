@@ -1,0 +1,44 @@
+"""Priors on population parameters, written as in PyMC: `Normal(0, 1)` or `StudentT(nu=3, sigma=2)`."""
+
+import ast
+from typing import Any
+
+from catbayes.errors import InputError
+
+REAL = ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic", "SkewNormal")
+POSITIVE = ("HalfNormal", "HalfStudentT", "HalfCauchy", "Exponential", "Gamma", "InverseGamma", "LogNormal")
+BOUNDED = ("Uniform", "TruncatedNormal")
+ZERO_SUM = "ZeroSumNormal"
+
+
+class Prior:
+    """A PyMC distribution's name and arguments, such as `Prior("Normal", mu=0, sigma=1)`."""
+
+    def __init__(self, family: str, *args: float, **kwargs: float) -> None:
+        if family not in (families := (*REAL, *POSITIVE, *BOUNDED, ZERO_SUM)):
+            raise InputError(f"Unknown prior {family!r}. Choose from: {', '.join(families)}.")
+        self.family = family
+        self.args = [float(value) for value in args]
+        self.kwargs = {name: float(value) for name, value in kwargs.items()}
+
+    @classmethod
+    def parse(cls, text: str) -> "Prior":
+        """Reads the text without running it."""
+        try:
+            call: Any = ast.parse(text.strip(), mode="eval").body
+            args = [float(ast.literal_eval(node)) for node in call.args]
+            kwargs = {word.arg: float(ast.literal_eval(word.value)) for word in call.keywords}
+            family = call.func.id
+            if None in kwargs:
+                raise ValueError
+        except (SyntaxError, ValueError, TypeError, AttributeError):
+            raise InputError(f"Cannot read the prior {text!r}. Write a name and numbers, as in Normal(0, 1).") from None
+        return cls(family, *args, **kwargs)
+
+    @property
+    def numbers(self) -> list[float]:
+        return [*self.args, *self.kwargs.values()]
+
+    def __repr__(self) -> str:
+        named = [f"{name}={value:.10g}" for name, value in self.kwargs.items()]
+        return f"{self.family}({', '.join([*(f'{value:.10g}' for value in self.args), *named])})"

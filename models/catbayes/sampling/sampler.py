@@ -1,0 +1,162 @@
+"""Warm the chains up, and run them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from catbayes.kernel.arrays import Design, Layout
+from catbayes.sampling.chains import CHAINS, State, Tally, Tuning, advance
+from catbayes.sampling.proposals import Proposals, Reference
+from catbayes.sampling.target import Population, prior_quantiles, unit_means
+
+WINDOWS = (30, 60, 120, 240)  # iterations between adaptations
+SETTLING = 100  # iterations that tune only the joint moves' step sizes
+MAX_EFFORT = 24
+_JOINT_GAIN = 0.25  # about how much one joint move decorrelates its direction
+
+
+class Draws(NamedTuple):
+    population: np.ndarray  # (chains, draws, vector)
+    units: np.ndarray  # (chains, draws, units, coordinates)
+    log_likelihood: np.ndarray  # (chains, draws)
+
+
+def autocorrelation_times(draws: np.ndarray, batches: int = 4) -> np.ndarray:
+    """A rough estimate from batch means, in draws, that also counts disagreement between chains."""
+    length = draws.shape[1] // batches
+    means = draws[:, : length * batches].reshape(CHAINS * batches, length, *draws.shape[2:]).mean(axis=1)
+    return length * means.var(axis=0, ddof=1) / (draws.var(axis=(0, 1)) + 1e-300)
+
+
+class Sampler:
+    """Four chains from dispersed starts. Only `warm_up` and `adapt` change the transition."""
+
+    def __init__(
+        self,
+        design: Design,
+        layout: Layout,
+        population: Population,
+        rng: np.random.Generator,
+        tick: Callable[[int], object] = lambda iterations: None,
+    ) -> None:
+        self.design, self.layout, self.population, self.rng, self.tick = design, layout, population, rng, tick
+        self.proposals = Proposals(design, layout, rng)
+        self.n_units, self.size = self.proposals.n_units, self.proposals.size
+        self.iterations = 0
+        self.slowest = 1.0  # the expected autocorrelation time, in iterations
+        n_places = len(population.prior_pieces)
+        self.tuning = Tuning(
+            self.proposals.sites, np.ones(self.n_units, int), np.eye(n_places), np.zeros(n_places), np.ones(n_places)
+        )
+        self._new_tally()
+        low, middle, high = prior_quantiles(population, np.array([[0.16], [0.5], [0.84]]))
+        self._prior_sd = high[population.coordinate_sd]
+        spread = np.abs(unit_means(population, (high - low) / 2)).mean(axis=0)
+        self.reference = Reference(unit_means(population, middle), np.hypot(spread, self._prior_sd))
+
+        starts = prior_quantiles(population, rng.uniform(0.15, 0.95, (CHAINS, n_places)))
+        noise = rng.standard_normal((CHAINS, self.n_units, self.size))
+        self.move_to(starts, unit_means(population, starts) + noise * starts[:, None, population.coordinate_sd])
+
+    def move_to(self, vectors: np.ndarray, units: np.ndarray) -> None:
+        mean, sd = self.reference
+        likelihood = [self.proposals.weigh(unit, mean[unit], sd, units[:, unit], 0)[2] for unit in range(self.n_units)]
+        self.state = State(*(np.array(part, order="C") for part in (vectors, units, np.transpose(likelihood))))
+
+    def _new_tally(self) -> None:
+        n_places = len(self.tuning.rates)
+        self.tally = Tally(np.zeros(self.n_units), np.zeros((n_places, n_places)), np.zeros((n_places, 2)))
+        self._tallied = 0
+
+    def advance(self, iterations: int, adapt: bool = False) -> None:
+        target = (self.design, self.layout, self.population)
+        advance(*target, self.tuning, self.state, self.tally, iterations, adapt, self.proposals.work, self.rng)
+        self.iterations += iterations
+        self._tallied += iterations
+        self.tick(iterations)
+
+    def run(self, draws: int, thin: int = 1, adapt: bool = False) -> Draws:
+        kept = Draws(
+            np.empty((CHAINS, draws, len(self.tuning.rates))),
+            np.empty((CHAINS, draws, self.n_units, self.size)),
+            np.empty((CHAINS, draws)),
+        )
+        for draw in range(draws):
+            self.advance(thin, adapt)
+            kept.population[:, draw], kept.units[:, draw] = self.state.population, self.state.units
+            kept.log_likelihood[:, draw] = self.state.log_likelihood.sum(axis=1)
+        return kept
+
+    @property
+    def acceptance(self) -> np.ndarray:
+        """Of each unit's independent proposals, since the last adaptation."""
+        return self.tally.accepted / (CHAINS * self.tuning.effort * self._tallied)
+
+    @property
+    def _importance_draws(self) -> int:
+        return int(np.clip(16 * self.size**2, 256, 3072))
+
+    def warm_up(self) -> None:
+        everyone = np.arange(self.n_units)
+        self.proposals.start(self.reference, lambda: self.tick(0))
+        self.proposals.refine(self.reference, self._importance_draws, everyone)
+        self.advance(10)
+        for window, length in enumerate(WINDOWS):
+            self._new_tally()
+            self.adapt(self.run(length, adapt=True), 1, search=window == 1)
+        self.settle()
+
+    def settle(self) -> None:
+        self.advance(SETTLING, adapt=True)
+        self._new_tally()
+
+    def adapt(self, draws: Draws, thin: int, search: bool = False) -> None:
+        """Tune everything to these draws, which must then be discarded."""
+        self._direct_effort(draws, thin)
+        self._direct_joint_moves(draws.population)
+        recent = draws.population[:, draws.population.shape[1] // 3 :].reshape(-1, len(self.tuning.rates))
+        means = unit_means(self.population, recent[:: max(len(recent) // 100, 1)])
+        sd = np.quantile(recent[:, self.population.coordinate_sd], 0.75, axis=0)
+        spread = np.sqrt(sd**2 + means.var(axis=0).mean(axis=0))
+        # A floor under the reference keeps the sites meaningful when a population SD is near zero.
+        self.reference = Reference(means.mean(axis=0), np.maximum(spread, 0.25 * self._prior_sd))
+
+        visited = draws.units[:, :: max(draws.units.shape[1] // 16, 1)].reshape(-1, self.n_units, self.size)
+        known = visited.swapaxes(0, 1)
+        everyone = np.arange(self.n_units)
+        if search:
+            walks = [self.proposals.walk(unit, self.reference) for unit in everyone]
+            known = np.concatenate([known, [self.rng.choice(points, 256) for points in walks]], axis=1)
+        self.proposals.refine(self.reference, self._importance_draws, everyone, known)
+        for limit in (0.2, 0.1):
+            hard = np.flatnonzero(self.proposals.efficiency < limit)
+            self.proposals.refine(self.reference, 2 * self._importance_draws, hard, known)
+        self._new_tally()
+
+    def _direct_effort(self, draws: Draws, thin: int) -> None:
+        """More proposals for those who accept few, or whose chains mix slowly all the same."""
+        slowest = autocorrelation_times(draws.units).max(axis=-1) * thin
+        by_mixing = self.tuning.effort * slowest / (2.5 * np.median(slowest))
+        wanted = np.maximum(0.25 / (self.acceptance + 1e-3), by_mixing)
+        self.tuning.effort[:] = np.round(wanted).clip(1, MAX_EFFORT)
+
+    def _direct_joint_moves(self, vectors: np.ndarray) -> None:
+        """Find where the population's own steps are small beside its spread, and share joint moves among those."""
+        n_places = vectors.shape[-1]
+        spread = np.atleast_2d(np.cov(vectors.reshape(-1, n_places).T))
+        jumps = (self.tally.jumps + np.tril(self.tally.jumps, -1).T) / (CHAINS * self._tallied)
+        # Short windows overstate correlations, which would invent slow directions.
+        keep = 1 / (1 + n_places / (CHAINS * self._tallied))
+        spread, jumps = (keep * m + (1 - keep) * np.diag(np.diag(m) + 1e-300) for m in (spread, jumps))
+        ratios, axes = scipy.linalg.eigh(spread, jumps)
+        times = np.maximum(4 * ratios - 1, 1)
+        self.tuning.directions[:] = (spread @ axes / np.sqrt(ratios)).T
+        targets = np.geomspace(2, times.max() + 2, 40)[:, None]
+        rates = ((1 / targets - 1 / times).clip(0) / _JOINT_GAIN).clip(max=1)
+        best = np.argmin((self.tuning.effort.mean() + rates.sum(axis=1)) * targets[:, 0])
+        self.tuning.rates[:] = np.maximum(rates[best], 0.1 * times / times.sum())
+        self.tuning.step_sizes[:] = 1.0
+        self.slowest = targets[best, 0]
+        self.times = times

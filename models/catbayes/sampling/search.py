@@ -1,0 +1,146 @@
+"""The compiled parts of warm-up: find each participant's modes, and weigh them."""
+
+from math import exp, lgamma, log, pi, sqrt
+
+import numpy as np
+
+from catbayes.jit import entry
+from catbayes.kernel.arrays import Design, Layout
+from catbayes.kernel.evaluate import batch_log_likelihood
+from catbayes.kernel.numbers import lanes, numbers
+from catbayes.kernel.vector_math import WIDTH
+from catbayes.sampling.sites import (
+    DEGREES,
+    RESPONSIBILITY,
+    Sites,
+    aligned_rows,
+    log_population,
+    log_proposal,
+    mixture_space,
+    prepare,
+    propose,
+    site_shares,
+)
+
+SNAPSHOTS = 8
+
+
+@entry
+def explore(
+    design: Design,
+    layout: Layout,
+    unit: int,
+    mean: np.ndarray,
+    sd: np.ndarray,
+    n_walkers: int,
+    n_steps: int,
+    work: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Anneal walkers from the population into the unit's posterior. Gives late positions and log densities.
+
+    Nothing is resampled, so a mode that looks poor at first keeps its walkers.
+    """
+    size, batch = len(mean), aligned_rows(1, 1)[0]
+    x, likelihood = np.zeros((n_walkers, size)), np.zeros(n_walkers)  # x is in population SDs
+    proposed, prior_gain = np.empty((WIDTH, size)), np.empty(WIDTH)
+    seen, density = np.empty((SNAPSHOTS, n_walkers, size)), np.empty((SNAPSHOTS, n_walkers))
+    gap = max(n_steps // (3 * SNAPSHOTS), 1)
+    for step in range(n_steps):
+        heat = min(1.0, 0.01 ** (1 - 2 * step / n_steps))
+        for first in range(0, n_walkers, WIDTH):
+            for lane in range(WIDTH):
+                here, y = x[first + lane], proposed[lane]
+                reach, prior_gain[lane] = min(1.0, 1.5 * 0.05 ** rng.random()), 0.0
+                if step > 0 and rng.random() < 0.3:  # other walkers' differences follow ridges
+                    a, b = int(rng.random() * n_walkers), int(rng.random() * n_walkers)
+                    for i in range(size):
+                        y[i] = here[i] + reach * (x[a, i] - x[b, i])
+                        prior_gain[lane] += 0.5 * (here[i] ** 2 - y[i] ** 2)
+                else:  # partly redraw a few coordinates from the population
+                    reach, always = 1.0 if step == 0 else reach, int(rng.random() * size)
+                    for i in range(size):
+                        y[i] = here[i]
+                        if step == 0 or i == always or rng.random() < 0.2:
+                            y[i] = sqrt(1 - reach**2) * here[i] + reach * rng.standard_normal()
+                for i in range(size):
+                    work[i, lane] = mean[i] + sd[i] * y[i]
+            batch_log_likelihood(design, layout, unit, work, batch)
+            for lane in range(WIDTH):
+                gain = heat * (batch[0, lane] - likelihood[first + lane]) + prior_gain[lane]
+                if step == 0 or gain > -rng.standard_exponential():
+                    likelihood[first + lane] = batch[0, lane]
+                    for i in range(size):
+                        x[first + lane, i] = proposed[lane, i]
+        left = n_steps - 1 - step
+        if left % gap == 0 and left // gap < SNAPSHOTS:
+            for walker in range(n_walkers):
+                for i in range(size):
+                    seen[left // gap, walker, i] = mean[i] + sd[i] * x[walker, i]
+                density[left // gap, walker] = likelihood[walker] + log_population(seen[left // gap, walker], mean, sd)
+    return seen.reshape(-1, size), density.reshape(-1)
+
+
+@entry
+def weigh(
+    design: Design,
+    layout: Layout,
+    sites: Sites,
+    unit: int,
+    mean: np.ndarray,
+    sd: np.ndarray,
+    points: np.ndarray,
+    n_given: int,
+    work: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill `points`, after the first `n_given`, with draws from the unit's mixture under this population.
+
+    Gives every point's log importance weight and log-likelihood. The weights' mean over the draws
+    estimates the unit's likelihood with its parameters integrated out.
+    """
+    n_points, size = points.shape
+    mixture, batch = mixture_space(1, size)[0], aligned_rows(1, 1)[0]
+    prepare(sites, unit, mean, sd, mixture)
+    constant = lgamma(DEGREES / 2) - lgamma((DEGREES + size) / 2) + size / 2 * (log(DEGREES * pi) - log(2 * pi))
+    for i in range(size):
+        constant -= log(sd[i])
+    weights, likelihood = np.empty(n_points), np.empty(n_points)
+    for first in range(0, n_points, WIDTH):
+        stop = min(first + WIDTH, n_points)
+        for n in range(first, stop):
+            if n >= n_given:
+                propose(mixture, mean, 1.0, rng, points[n])
+            weights[n] = constant + log_population(points[n], mean, sd) - log_proposal(mixture, points[n])
+        for lane in range(WIDTH):
+            for i in range(size):
+                work[i, lane] = points[min(first + lane, stop - 1), i]
+        batch_log_likelihood(design, layout, unit, work, batch)
+        for n in range(first, stop):
+            likelihood[n] = batch[0, n - first]
+            weights[n] += likelihood[n]
+    return weights, likelihood
+
+
+@entry
+def site_moments(sites: Sites, units: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For these units, each site's sums of w^2, w, w x and w x x' (lower triangle) over its share."""
+    n_units, n_points, size = points.shape
+    zero, shares = lanes(0.0), mixture_space(1, size)[0]
+    moments = aligned_rows(n_units, 2 + size + size * size)
+    for unit in range(n_units):
+        sums = numbers(moments[unit], zero)
+        for n in range(n_points):
+            if weights[unit, n] < exp(-4) / n_points:
+                continue
+            x = points[unit, n]
+            site_shares(sites, units[unit], x, shares)
+            weight = numbers(shares, zero)[RESPONSIBILITY] * weights[unit, n]
+            sums[0] += weight * weight
+            sums[1] += weight
+            for i in range(size):
+                weighted = weight * x[i]
+                sums[2 + i] += weighted
+                for j in range(i + 1):
+                    sums[2 + size + i * size + j] += weighted * x[j]
+    return moments

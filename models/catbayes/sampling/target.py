@@ -1,0 +1,110 @@
+"""The posterior as arrays for catbayes.jit, with the priors read off the PyMC model."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from catbayes.errors import InputError
+from catbayes.hierarchy import Hierarchy
+
+if TYPE_CHECKING:
+    from catbayes.model import CategoryModel
+
+_NODES = np.array([1 / 6, 1 / 2, 5 / 6])
+_LADDER = np.geomspace(1e-12, 1e12, 2500)
+
+
+class Population(NamedTuple):
+    """The population vector holds every coefficient of a mean, grouped by coordinate, and then every SD."""
+
+    design: np.ndarray  # (units, coefficients)
+    coordinate_coefficients: np.ndarray  # where each coordinate's coefficients start
+    coordinate_sd: np.ndarray  # each coordinate's place in the vector
+    axes: np.ndarray  # (coefficients, coefficients): rows are directions that the design makes independent
+    # Each log prior is piecewise quadratic: exact for normal and half-normal priors, and close for any other.
+    prior_pieces: np.ndarray  # (vector, 2): first piece and end
+    knots: np.ndarray  # (pieces, 2): left end and width
+    quadratics: np.ndarray  # (pieces, 3), in the position within the piece
+
+
+def places(hierarchy: Hierarchy) -> dict[str, np.ndarray]:
+    """Each population variable's places in the vector, as (values, coordinates)."""
+    found, size = {}, 0
+    for effect in hierarchy.effects:
+        widths = [mean.design.shape[1] for mean in effect.means]
+        block = size + np.arange(effect.basis.shape[1] * sum(widths)).reshape(-1, sum(widths)).T
+        found |= dict(zip([mean.name for mean in effect.means], np.split(block, np.cumsum(widths)[:-1]), strict=True))
+        size += block.size
+    return found | {f"{e.name}_sd": np.array([[size + i]]) for i, e in enumerate(hierarchy.effects)}
+
+
+def _tabulate(model: "CategoryModel", name: str, contrast: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    import pymc as pm
+    from pymc.logprob.utils import ParameterValueError
+    from pytensor.compile.mode import Mode
+
+    prior = model.hierarchy.priors[name]
+    # Knots crowd around the prior's own numbers, where its peak and edges lie.
+    centres = np.unique([0.0, *(prior.numbers if prior.family not in ("Normal", "HalfNormal") else [])])
+    edges = np.unique(np.add.outer(centres, np.concatenate([-_LADDER, [0], _LADDER])))
+    knots = np.column_stack([edges[:-1], np.diff(edges)])
+    x = (knots[:, :1] + knots[:, 1:] * _NODES).ravel()
+    variable = model[name]
+    if contrast is None:
+        single = variable.owner.op(*variable.owner.op.dist_params(variable.owner))
+        value = x
+    else:
+        single, value = variable, np.outer(x, contrast)
+    try:
+        with np.errstate(all="ignore"):
+            log_density = pm.logp(single, value).eval(mode=Mode("py", None)).reshape(-1, 3)
+    except ParameterValueError as error:
+        raise InputError(f"The prior {prior} for {name} is not valid: it needs {error}.") from None
+    inside = np.isfinite(log_density).all(axis=1)
+    return knots[inside], log_density[inside] @ np.linalg.inv(np.vander(_NODES, increasing=True)).T
+
+
+def population_of(model: "CategoryModel") -> Population:
+    hierarchy = model.hierarchy
+    where = places(hierarchy)
+    size = sum(place.size for place in where.values())
+    # A zero-sum prior is alike in all directions, so one contrast shows it.
+    contrasts = {
+        m.name: np.pad([1, -1], (0, len(e.basis) - 2)) / np.sqrt(2) for e in hierarchy.effects for m in e.means if e.dim
+    }
+    prior_pieces, tables = np.zeros((size, 2), int), []
+    for name, place in where.items():
+        start = sum(len(knots) for knots, _ in tables)
+        tables.append(_tabulate(model, name, contrasts.get(name)))
+        prior_pieces[place] = start, start + len(tables[-1][0])
+
+    designs, coordinate_sd = [], []
+    for effect in hierarchy.effects:
+        designs += [np.hstack([mean.design for mean in effect.means])] * effect.basis.shape[1]
+        coordinate_sd += [where[f"{effect.name}_sd"].item()] * effect.basis.shape[1]
+    starts = np.cumsum([0, *(design.shape[1] for design in designs)])
+    axes = np.zeros((starts[-1], starts[-1]))
+    for design, start, stop in zip(designs, starts, starts[1:], strict=False):
+        axes[start:stop, start:stop] = np.linalg.eigh(design.T @ design)[1].T
+    knots, quadratics = (np.concatenate(part) for part in zip(*tables, strict=True))
+    design = np.ascontiguousarray(np.hstack(designs))
+    return Population(design, starts, np.array(coordinate_sd), axes, prior_pieces, knots, quadratics)
+
+
+def prior_quantiles(population: Population, levels: np.ndarray) -> np.ndarray:
+    """`levels` is (..., vector), or broadcasts to it."""
+    levels = np.broadcast_to(levels, np.broadcast_shapes(np.shape(levels), (len(population.prior_pieces),)))
+    result = np.empty(levels.shape)
+    for i, (start, stop) in enumerate(population.prior_pieces):
+        left, width = population.knots[start:stop].T
+        log_density = population.quadratics[start:stop] @ [1, 0.5, 0.25]
+        mass = np.cumsum(np.append(0, width * np.exp(log_density - log_density.max())))
+        result[..., i] = np.interp(levels[..., i], mass / mass[-1], np.append(left, left[-1] + width[-1]))
+    return result
+
+
+def unit_means(population: Population, vectors: np.ndarray) -> np.ndarray:
+    """(..., units, coordinates), from population vectors."""
+    starts = population.coordinate_coefficients
+    parts = [vectors[..., a:b] @ population.design[:, a:b].T for a, b in zip(starts, starts[1:], strict=False)]
+    return np.stack(parts, axis=-1)
