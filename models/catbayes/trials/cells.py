@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from catbayes.errors import InputError
-from catbayes.trials.messages import option, quoted, rows
+from catbayes.trials.messages import quoted, rows
+from catbayes.trials.options import option
 
 EMPTY = ("", "na", "nan", "null", "n/a", "#n/a")
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from catbayes.errors import InputError
-from catbayes.trials.messages import option, rows
+from catbayes.trials.messages import rows
+from catbayes.trials.options import option
 
 DEFAULT_SEGMENTS = 10
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from catbayes.errors import InputError
-from catbayes.trials.messages import option, quoted
+from catbayes.trials.messages import quoted
+from catbayes.trials.options import option
 
 LEADING = ("participant", "run", "trial", "condition", "segment", "stimulus", "item_type")
 OUTCOMES = ("category", "feedback", "response")

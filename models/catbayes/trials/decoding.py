@@ -6,6 +6,7 @@ import charset_normalizer
 
 from catbayes.errors import InputError
 from catbayes.trials.limits import check_limit
+from catbayes.trials.options import option
 
 # A table is mostly digits, which gives too little evidence to choose among all the world's code pages.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
@@ -23,6 +24,6 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if match is None or "\0" in str(match):
         raise InputError(
             f"{path} is not text in {encoding or 'a usual encoding'}. Save it as UTF-8 CSV, "
-            "or name its encoding with encoding= (--encoding)."
+            f"or name its encoding with {option('encoding')}."
         )
     return str(match)

@@ -10,11 +10,6 @@ from numpy.typing import ArrayLike
 ORIGIN = ["source file", "source line"]
 
 
-def option(name: str) -> str:
-    """An option as Python and the command line spell it."""
-    return f"{name}= (--{name.replace('_', '-')})"
-
-
 def listing(items: Iterable[object], most: int = 6) -> str:
     texts = [str(item) for item in items]
     shown = ", ".join(text if len(text) <= 80 else text[:77] + "..." for text in texts[:most])

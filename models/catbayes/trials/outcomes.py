@@ -8,7 +8,8 @@ import pandas as pd
 from catbayes.errors import InputError
 from catbayes.trials import cells
 from catbayes.trials.limits import check_limit
-from catbayes.trials.messages import listing, option, quoted, rows
+from catbayes.trials.messages import listing, quoted, rows
+from catbayes.trials.options import option
 
 
 def category_labels(columns: Iterable[pd.Series], notes: list[str]) -> list[str]:

@@ -26,7 +26,8 @@ def power_law_schedule(
     n_trials: int = 616,
     *,
     interval: float | None = None,
-    exponent: float = 1.0,
+    exponent: float = 1.3,
+    lifetime: int = 9,
     seed: Seed = None,
 ) -> np.ndarray:
     """Stimulus indices in which each stimulus is frequent when new and then ever rarer.
@@ -37,21 +38,30 @@ def power_law_schedule(
         Trials between one stimulus's introduction and the next's, in random order.
         By default 35 for 14 stimuli in 616 trials, and in proportion otherwise.
     exponent
-        On the other trials, a stimulus is drawn with weight ``age ** -exponent``,
-        where its age is 1 on the trial that introduces it.
+        On the other trials, a stimulus in its k-th interval is drawn with weight ``k ** -exponent``.
+    lifetime
+        The number of intervals after which a stimulus no longer appears.
+
+    Notes
+    -----
+    The default exponent and lifetime are fitted to the mean lag per segment of the real sequences.
     """
     _check_size(n_stimuli, n_trials)
     if interval is None:
         interval = max(1.0, _INTRODUCTION_SHARE * n_trials / n_stimuli)
-    starts = np.floor(interval * np.arange(n_stimuli) + 0.5).astype(np.int64)
+    starts = np.ceil(interval * np.arange(n_stimuli) - 0.5).astype(np.int64)
     if interval < 1 or starts[-1] >= n_trials:
         raise InputError(
             f"An interval of {interval:g} cannot introduce {n_stimuli} stimuli in {n_trials} trials. "
             "Use at least 1, and little enough for the last stimulus to appear."
         )
+    if lifetime < 1:
+        raise InputError(f"A stimulus needs a lifetime of at least 1 interval, not {lifetime}.")
     rng = np.random.default_rng(seed)
-    age = np.arange(1.0, n_trials + 1)[:, None] - starts
-    cumulative = np.where(age > 0, np.maximum(age, 1) ** -exponent, 0).cumsum(axis=1)
+    # Ageing stops soon after the last introduction, so that a long schedule does not run out of stimuli.
+    stage = np.minimum((np.arange(n_trials) + 0.5) // interval, n_stimuli - 1 + lifetime // 2)
+    age = 1 + stage[:, None] - np.arange(n_stimuli)
+    cumulative = np.where((age >= 1) & (age <= lifetime), np.maximum(age, 1) ** -exponent, 0).cumsum(axis=1)
     drawn = (cumulative < rng.random((n_trials, 1)) * cumulative[:, -1:]).sum(axis=1)
     drawn[starts] = np.arange(n_stimuli)
     return rng.permutation(n_stimuli)[drawn]

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from catbayes.trials import cells
-from catbayes.trials.messages import option, quoted
+from catbayes.trials.messages import quoted
+from catbayes.trials.options import option
 from catbayes.trials.validation import categories, features
 
 # Fewer trials than this can show any of these patterns by chance.

@@ -10,7 +10,8 @@ from catbayes.errors import InputError
 from catbayes.trials import cells, clock, outcomes
 from catbayes.trials.columns import LEADING, OUTCOMES, RESERVED, check_distinct, default_features, find
 from catbayes.trials.limits import check_limit, check_shape
-from catbayes.trials.messages import option, quoted, rows
+from catbayes.trials.messages import quoted, rows
+from catbayes.trials.options import option
 
 
 def validate(table: pd.DataFrame, *, need_responses: bool = True) -> pd.DataFrame:
@@ -79,7 +80,7 @@ def categories(table: pd.DataFrame) -> list[str]:
 
 def with_default_names(table: pd.DataFrame) -> pd.DataFrame:
     """A copy without attrs, whose meaningful columns are spelled the default way."""
-    check_shape(*table.shape, "The table")
+    check_shape(len(table), len(table.columns), "The table")
     if table.empty:
         raise InputError("The table is empty. It needs one row per trial.")
     names = [str(name).strip() for name in table.columns]

@@ -1,0 +1,164 @@
+"""The reading options, declared once for Python, study files and the command line.
+
+This module imports nothing heavy, so that `--help` is quick.
+"""
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
+from os import PathLike
+from types import MappingProxyType
+from typing import Any, Self
+
+from catbayes.errors import InputError
+
+
+def option(name: str) -> str:
+    """An option as Python and the command line spell it, for messages."""
+    return f"{name}= (--{name.replace('_', '-')})"
+
+
+def _text(help: str, metavar: str = "COLUMN") -> Any:
+    return field(default=None, metadata={"kind": "text", "help": help, "metavar": metavar})
+
+
+def _list(help: str, metavar: str = "COLUMNS", commas: bool = True) -> Any:
+    return field(default=(), metadata={"kind": "list", "help": help, "metavar": metavar, "commas": commas})
+
+
+def _flag(help: str) -> Any:
+    return field(default=False, metadata={"kind": "flag", "help": help, "metavar": None})
+
+
+def _pairs(help: str, metavar: str, commas: bool = True) -> Any:
+    metadata = {"kind": "key=value", "help": help, "metavar": metavar, "commas": commas}
+    return field(default=MappingProxyType({}), metadata=metadata)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a study's files.
+
+    Each field's metadata has ``help``, ``metavar`` and a ``kind``: "text", "list", "flag" or "key=value".
+    A list or key=value option takes a string or several, as a repeated command-line option gives them;
+    where ``commas`` is true, each string may itself hold several items.
+    """
+
+    participant: tuple[str, ...] = _list("Who responded. Several columns may make up one person.")
+    trial: tuple[str, ...] = _list("The trial number, or several numbers that give the order: block,trial.")
+    run: tuple[str, ...] = _list("What marks each fresh start of a person's memory.")
+    condition: tuple[str, ...] = _list("The condition. Several columns are crossed.")
+    segment: str | None = _text("The numbered stage of learning.")
+    stimulus: str | None = _text("The stimulus's label.")
+    item_type: str | None = _text("The kind of stimulus, for plots.")
+
+    features: tuple[str, ...] = _list("The features: names, patterns (dim*) or ranges (size:angle).")
+    text_features: tuple[str, ...] = _list("Features whose values are names, which match or differ.")
+    digits: str | None = _text("A string with one character per feature, such as 010011.")
+    stimuli: tuple[str, ...] = _list(
+        "A stimulus table, joined on the columns that it shares with the trials.", "FILE", commas=False
+    )
+    standardise: bool = _flag("Give each numeric feature mean 0 and standard deviation 1.")
+
+    response: str | None = _text("The category chosen.")
+    feedback: str | None = _text("The category taught.")
+    category: str | None = _text("The correct answer.")
+    correct: str | None = _text("Feedback that said only right or wrong.")
+    categories: tuple[str, ...] = _list("All the category labels, if not just those taught.", "LABELS")
+    no_feedback: tuple[str, ...] = _list(
+        "Trials that had no feedback, such as 'phase == test'.", "FILTER", commas=False
+    )
+    recode: Mapping[str, str] = _pairs("Translate responses into categories: f=A,j=B.", "CODE=CATEGORY")
+    missed: tuple[str, ...] = _list("Responses that mean no response, such as timeout.", "CODES")
+    stray_as_missed: bool = _flag("Treat every response that is no category as missed.")
+    count: str | None = _text("How many identical responses the row stands for.")
+    counts: Mapping[str, str] = _pairs(
+        "Pooled counts, a column per category: A=n_a,B=n_b.", "CATEGORY=COLUMN"
+    )
+
+    keep: tuple[str, ...] = _list(
+        "Read only the rows that pass, such as 'age >= 18'.", "FILTER", commas=False
+    )
+    ignore: tuple[str, ...] = _list("Columns to leave out, such as a 'count' that means something else.")
+    split: Mapping[str, str] = _pairs(
+        "Cut a column, or the file's name, into new columns: filename={group}_{subject:d}.",
+        "COLUMN=PATTERN",
+        commas=False,
+    )
+
+    columns: tuple[str, ...] = _list("The names of the columns, for files without a header.", "NAMES")
+    sheet: str | None = _text("The Excel sheet that holds the trials.", "NAME")
+    separator: str | None = _text("What separates cells, if it is not recognised: ; or tab or space.", "MARK")
+    decimal: str | None = _text("The decimal mark, . or , where the file leaves it in doubt.", "MARK")
+    encoding: str | None = _text("The text encoding, if neither Unicode nor Western European.", "NAME")
+    folder: str | None = _text("Where relative paths start, in place of a study file's folder.", "DIR")
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """Options from keyword arguments, a study file or the command line. Empty ones are not set."""
+        known = {item.name: item.metadata for item in fields(cls)}
+        for name in given:
+            if name not in known:
+                close = get_close_matches(name, known, n=1)
+                hint = f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(known)}."
+                raise InputError(f"There is no reading option {name!r}. {hint}")
+        return cls(**{name: _parse(name, known[name], given[name]) for name in given if is_set(given[name])})
+
+    def given(self) -> dict[str, Any]:
+        """The options that are set, as plain values for JSON or TOML."""
+        values = {name: value for name, value in vars(self).items() if is_set(value)}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+    def __post_init__(self) -> None:
+        for one, other in [
+            ("feedback", "correct"),
+            ("counts", "count"),
+            ("counts", "response"),
+            ("counts", "trial"),
+        ]:
+            if getattr(self, one) and getattr(self, other):
+                raise InputError(f"Give {option(one)} or {option(other)}, not both.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"{option('decimal')} must be '.' or ',', not {self.decimal!r}.")
+        if self.delimiter and len(self.delimiter) > 1:
+            raise InputError(f"{option('separator')} must be one character, 'tab' or 'space'.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"{option('encoding')} must be like cp1251, not {self.encoding!r}.") from None
+
+    @property
+    def delimiter(self) -> str | None:
+        return {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
+
+
+def is_set(value: Any) -> bool:
+    empty = isinstance(value, str | list | tuple | Mapping) and not value
+    return not (value is None or value is False or empty)
+
+
+def _parse(name: str, about: Mapping[str, Any], value: Any) -> Any:
+    if about["kind"] == "flag":
+        if value is not True:
+            raise InputError(f"{option(name)} must be true or false, not {value!r}.")
+        return True
+    if about["kind"] == "text":
+        return _word(name, value)
+    if about["kind"] == "key=value" and isinstance(value, Mapping):
+        return {_word(name, key): _word(name, item) for key, item in value.items()}
+    several = hasattr(value, "__iter__") and not isinstance(value, str | Mapping)
+    items = [_word(name, item) for item in (value if several else [value])]
+    if about["commas"]:
+        items = [part.strip() for item in items for part in item.split(",") if part.strip()]
+    if about["kind"] == "list":
+        return tuple(items)
+    if unpaired := [item for item in items if "=" not in item]:
+        raise InputError(f"{option(name)} takes {about['metavar']}, not {unpaired[0]!r}.")
+    return {key.strip(): item.strip() for key, _, item in (item.partition("=") for item in items)}
+
+
+def _word(name: str, value: Any) -> str:
+    if not isinstance(value, str | PathLike) and not hasattr(value, "real"):
+        raise InputError(f"{option(name)} expects a name or a label, not {value!r}.")
+    return str(value)
