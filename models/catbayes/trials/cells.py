@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from catbayes.errors import InputError
+from catbayes.trials.columns import plain_characters
 from catbayes.trials.messages import quoted, rows
 from catbayes.trials.options import option
 
@@ -17,7 +18,6 @@ EMPTY = ("", "na", "nan", "null", "n/a", "#n/a")
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 YES = ("1", "true", "t", "yes", "y", "correct", "right")
 NO = ("0", "false", "f", "no", "n", "incorrect", "wrong", "error")
-_SPACES = "[\\s\u00a0\u2009\u202f\u3000]+"
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
@@ -33,8 +33,9 @@ def spread(values: pd.Series, codes: np.ndarray, like: pd.Series) -> pd.Series:
 
 def tidy(values: pd.Series) -> pd.Series:
     """Text without stray spaces, with 1.0 as 1 and with the words for "empty" as missing."""
-    values = values.str.replace(_SPACES, " ", regex=True).str.strip()
-    values = values.str.replace("^\u2212([0-9.])", r"-\1", regex=True)
+    if values.str.contains("[^ -~]").any():
+        values = values.map(plain_characters, na_action="ignore").astype("str")
+    values = values.str.replace(r"\s+", " ", regex=True).str.strip()
     values = values.str.replace(r"^(-?[0-9]+)\.0+$", r"\1", regex=True)
     return values.mask(values.str.lower().isin(EMPTY))
 

@@ -1,6 +1,7 @@
 """The columns that have a meaning, and finding a column however its name was typed."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -14,10 +15,24 @@ ROLES = (*LEADING, *OUTCOMES, "count")
 RESERVED = (*ROLES, "simulated")
 DEFAULT_FEATURE = re.compile(r"x\d+")
 
+# Full-width forms, the typeset minus, odd spaces and invisible marks. Unicode's own folding (NFKC)
+# goes too far: it would turn a 10 with a superscript 2 into 102.
+_LOOKALIKES = (
+    {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+    | {0x2212: ord("-")}
+    | dict.fromkeys((0xA0, 0x2009, 0x202F, 0x3000), ord(" "))
+    | dict.fromkeys((0x200B, 0xFEFF))
+)
+
+
+def plain_characters(text: str) -> str:
+    """One spelling for text that looks the same, however the keyboard or system encoded it."""
+    return unicodedata.normalize("NFC", text).translate(_LOOKALIKES)
+
 
 def name_key(name: object) -> str:
     """What is left of a column's name without letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", str(name)).casefold()
+    return re.sub(r"[\s_-]+", "", plain_characters(str(name))).casefold()
 
 
 def find(columns: Iterable[str], name: str) -> str | None:

@@ -62,8 +62,8 @@ def read_outcomes(
             f"The category taught comes from the response and the right/wrong feedback in {marks.name!r}."
             + (" An error teaches nothing, as there are more than two categories." if len(names) > 2 else "")
         )
-    feedback_from_category(table, notes)
-    if options.no_feedback and "feedback" in table:
+    if options.no_feedback and ("feedback" in table or "category" in table):
+        feedback_from_category(table, notes)
         table["feedback"] = table["feedback"].mask(untaught)
         notes.append(
             f"No feedback was given in {counted(untaught.sum(), 'row')}: {quoted(options.no_feedback)}."

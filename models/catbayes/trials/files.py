@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import pandas as pd
 
 from catbayes.errors import InputError
 from catbayes.trials.columns import check_distinct, name_key
-from catbayes.trials.decimals import plain_numbers
+from catbayes.trials.decimals import plain_numbers, unambiguous
 from catbayes.trials.decoding import read_text
 from catbayes.trials.grids import HEADER_WITHIN, Row, header_score, tabulate
 from catbayes.trials.limits import check_limit, check_shape
@@ -38,9 +39,9 @@ def read_table(
     if suffix in _PARQUET:
         table = _parquet(path, name)
     elif suffix in _EXCEL:
-        table = plain_numbers(_excel(path, name, options, wanted, notes), options.decimal)
+        table = plain_numbers(_excel(path, name, options, wanted, notes), options.decimal, notes)
     else:
-        table = plain_numbers(_delimited(path, name, options, wanted, notes), options.decimal)
+        table = plain_numbers(_delimited(path, name, options, wanted, notes), options.decimal, notes)
     return table.set_axis(pd.MultiIndex.from_product([[name], table.index], names=ORIGIN))
 
 
@@ -52,7 +53,9 @@ def _delimited(
     text = read_text(path, options.encoding)
     check_limit("rows", max(text.count("\n"), text.count("\r")) - 1, name)
     lines = io.StringIO(text, newline=None)
-    sample = "".join(line[:2000].strip(" \n") + "\n" for line in islice(lines, HEADER_WITHIN))
+    # Only the delimiter is in question, so the sniffer is not shown quoted text or apostrophes.
+    top = (re.sub('"[^"]*"|\'', "q", line[:2000]) for line in islice(lines, HEADER_WITHIN))
+    sample = "\n".join(line.strip(" \n") for line in top)
     if not text.strip():
         raise InputError(f"{name} is empty. It needs a header and one row per trial.")
     delimiter = options.delimiter or getattr(clevercsv.Sniffer().sniff(sample, ",;\t| "), "delimiter", None)
@@ -95,7 +98,7 @@ def _excel(path: Path, name: str, options: ReadOptions, wanted: set[str], notes:
     def rows(title: str) -> Iterator[Row]:
         book[title].reset_dimensions()  # some programs record the wrong size
         for line, cells in enumerate(book[title].iter_rows(values_only=True), 1):
-            yield line, ["" if cell is None else str(cell) for cell in cells]
+            yield line, [_cell_text(cell) for cell in cells]
 
     with _damage(name, "an Excel workbook"), path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and other parts that are not read
@@ -120,6 +123,10 @@ def _excel(path: Path, name: str, options: ReadOptions, wanted: set[str], notes:
         if len(titles) > 1 and not options.sheet:
             notes.append(f"Of the workbook's sheets, only {chosen[0]!r} was read.")
         return tabulate(rows(chosen[0]), name, options, wanted, notes, ragged=True)
+
+
+def _cell_text(cell: object) -> str:
+    return "" if cell is None else unambiguous(cell) if isinstance(cell, float) else str(cell)
 
 
 def _parquet(path: Path, name: str) -> pd.DataFrame:

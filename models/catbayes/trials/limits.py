@@ -4,7 +4,7 @@ from catbayes.errors import InputError
 
 LIMITS = {
     "files": 20_000,
-    "bytes": 1_000_000_000,
+    "bytes": 500_000_000,
     "rows": 5_000_000,
     "columns": 2_000,
     "cells": 200_000_000,

@@ -13,12 +13,13 @@ from catbayes.trials.validation import categories, features
 # Fewer trials than this can show any of these patterns by chance.
 _ENOUGH = 30
 _SCALE_RATIO = 10
+_RARE = 0.02
 _STANDARD_ERRORS = 4
 
 
 def suspicions(table: pd.DataFrame) -> list[str]:
     """Warnings about a canonical table."""
-    checks = (_below_chance, _copied, _swapped, _right_wrong, _unused_categories, _features)
+    checks = (_below_chance, _copied, _swapped, _right_wrong, _unused_categories, _rare_labels, _features)
     return [warning for check in checks for warning in check(table)]
 
 
@@ -127,6 +128,16 @@ def _unused_categories(table: pd.DataFrame) -> Iterator[str]:
             f"Nobody ever chose the category {quoted(chosen.index[chosen == 0])}. If it is a typing error, "
             f"correct it; if it marks trials without feedback, say so with {option('no_feedback')}."
         )
+
+
+def _rare_labels(table: pd.DataFrame) -> Iterator[str]:
+    """A mistyped label makes a person or a condition of its own."""
+    for name in ("participant", "condition"):
+        if name in table and "count" not in table:
+            sizes = table[name].value_counts()
+            rare = sizes.index[(sizes < _RARE * sizes.median()) | ((sizes == 1) & (sizes.median() > 2))]
+            if len(rare):
+                yield f"There are hardly any trials for {name} {quoted(rare)}. Check for a typing error."
 
 
 def _features(table: pd.DataFrame) -> Iterator[str]:
