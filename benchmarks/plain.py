@@ -11,10 +11,10 @@ PLAIN_RUN_GRADIENTS = 4 * (400 + 1000) * 64  # PyMC's default run, at the tree d
 
 def _population(n_people: int, n_features: int, group: np.ndarray) -> tuple:
     def by_person(name: str, centre: float) -> pt.TensorVariable:
-        mean = pm.Normal(f"{name}_mean", centre, 1, shape=group.max() + 1)
+        mean = pm.Normal(f"{name}_mean", centre, 1, shape=len(set(group)))
         return mean[group] + pm.HalfNormal(f"{name}_sd", 1) * pm.Normal(f"{name}_z", shape=n_people)
 
-    logits = pm.ZeroSumNormal("attention_mean", 0.5, shape=(group.max() + 1, n_features))[group]
+    logits = pm.ZeroSumNormal("attention_mean", 0.5, shape=(len(set(group)), n_features))[group]
     logits += pm.HalfNormal("attention_sd", 1) * pm.ZeroSumNormal("attention_z", shape=(n_people, n_features))
     sensitivity, decay = pt.exp(by_person("sensitivity", 2)), pt.exp(by_person("decay", -0.5))
     return sensitivity, decay, pt.sigmoid(by_person("lapse", -3)), pt.special.softmax(logits, axis=-1)

@@ -7,13 +7,14 @@ import pandas as pd
 
 from catbayes.errors import InputError
 from catbayes.kernel.arrays import Design
-from catbayes.memory import build_prototypes, build_store
+from catbayes.memory import Store, build_prototypes, build_store
 from catbayes.settings import Settings
 from catbayes.stimuli import Stimuli, find_stimuli
 from catbayes.trials import categories
 
 MAX_LAG = 100_000
 MAX_COMPARISONS = 2_000_000_000  # of a probe with a trace, in one pass over the data
+_MAX_TABULATED = 300  # stimuli; beyond this, equal differences are not looked for
 _FEW = 8  # up to this many equal responses, multiplying is quicker than a logarithm
 
 
@@ -94,6 +95,30 @@ def _given_prototypes(table: dict[str, dict], labels: list[str], stimuli: Stimul
     return np.array([stimuli.encode(label, table[label]) for label in labels])
 
 
+def _pair_tables(
+    stimuli: Stimuli, stores: list[Store], own_trials: list[np.ndarray], n_cells: int, direct_cost: int
+) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
+    """Each store's pairs and its traces' places among them, and which row of those places each trial uses.
+
+    Binary stimuli differ in far fewer ways than they have pairs, so a cell needs few exponentials.
+    """
+    n_stimuli, probe_row = len(stimuli.points), np.zeros(len(stimuli.of_trial), int)
+    if n_stimuli <= _MAX_TABULATED:
+        own = np.take_along_axis(stimuli.points, stimuli.own_column, 1)
+        gaps = np.abs(own[:, None] - stimuli.points[:, stimuli.own_column].swapaxes(0, 1))
+        first, difference = _distinct(*gaps.reshape(n_stimuli**2, -1).T)
+        pairs, places = [], []
+        for store, trials in zip(stores, own_trials, strict=True):
+            probes, probe_row[trials] = np.unique(stimuli.of_trial[trials], return_inverse=True)
+            needed, place = np.unique(difference[probes[:, None] * n_stimuli + store.items], return_inverse=True)
+            pairs.append(np.column_stack(np.divmod(first[needed], n_stimuli)))
+            places.append(place.reshape(len(probes), -1)[:, store.trace_item])
+        if n_cells * np.mean([len(own) for own in pairs]) < direct_cost:
+            return pairs, places, probe_row
+    pairs = [np.column_stack([np.full(len(store.items), -1), store.items]) for store in stores]
+    return pairs, [store.trace_item[None] for store in stores], 0 * probe_row
+
+
 def arrange(
     trials: pd.DataFrame, settings: Settings, unit: np.ndarray, cell: np.ndarray, given: tuple[str, ...] = ()
 ) -> Arranged:
@@ -117,7 +142,8 @@ def arrange(
         points.append(_given_prototypes(settings.prototypes, labels, stimuli))
         prototype[:] = len(stimuli.points) + np.arange(n_categories)
     n_points, n_stamps, first_trace, comparisons = len(stimuli.points), 0, 0, 0
-    for own in np.split(in_order, _starts(run[in_order], run.max() + 1)[1:-1]):
+    own_trials = np.split(in_order, _starts(run[in_order], run.max() + 1)[1:-1])
+    for own in own_trials:
         clock[own] = trial[own] - trial[own[0]]
         if settings.forgets and clock[own[-1]] > MAX_LAG:
             raise InputError(
@@ -149,12 +175,31 @@ def arrange(
     used, n_units = np.flatnonzero(unit >= 0), unit.max() + 1
     cell_trial, cell_of = _distinct(unit[used], cell[used])
     unit_cells = _starts(unit[used[cell_trial]], n_units)
-    first, row_of = _distinct(unit[used], run[used], stimulus[used], cell_of, state[used])
+    by_cell, by_probe = [unit[used], run[used], cell_of], [unit[used], run[used], stimulus[used], cell_of]
+    direct_cost = n_items[used[_distinct(*by_probe)[0]]].sum()
+    pairs, places, probe_row = _pair_tables(stimuli, stores, own_trials, len(_distinct(*by_cell)[0]), direct_cost)
+    n_traces_of = np.array([len(store.trace_item) for store in stores])
+    first_place = _offsets([own.ravel() for own in places])[:-1] - (np.cumsum(n_traces_of) - n_traces_of)
+    all_pairs = np.concatenate(pairs)
+    tabulated = (all_pairs >= 0).all()
+    _, group_of = _distinct(*(by_cell if tabulated else by_probe))
+    # Rows with equally many traces go together, so that the processor predicts the loops over them.
+    first, row_of = _distinct(group_of, n_traces[used].sum(axis=1), stimulus[used], state[used])
     row_trial, row_cell = used[first], cell_of[first]
     row_unit = unit[row_trial]
     unit_rows = _starts(row_unit, n_units)
-    group_row, _ = _distinct(row_unit, run[row_trial], stimulus[row_trial], row_cell)
+    group_row = _starts(group_of[first], group_of.max() + 1)[:-1]
     group_trial = row_trial[group_row]
+    store_pairs = _offsets(pairs)
+    seen = np.maximum.reduceat(n_items[row_trial], group_row)
+    group_pairs = np.diff(store_pairs)[run[group_trial]] if tabulated else seen
+
+    row_prototype = prototype[row_trial]
+    holder, category = np.nonzero(row_prototype >= 0)
+    probe_and_point = [stimulus[row_trial[holder]], row_prototype[holder, category]]
+    first_use, prototype_pair = _distinct(row_unit[holder], *probe_and_point)
+    unit_prototype_pairs = _starts(row_unit[holder[first_use]], n_units)
+    row_prototype[holder, category] = prototype_pair - unit_prototype_pairs[row_unit[holder]]
     _, row_stimulus = _distinct(row_unit, stimulus[row_trial])
     row_stimulus -= np.minimum.reduceat(row_stimulus, unit_rows[:-1])[row_unit]
 
@@ -181,7 +226,8 @@ def arrange(
         gaussian=settings.kernel == "gaussian",
         scaled="response_scaling" in active,
         biased="bias" in active,
-        max_items=int(n_items.max()),
+        weighted=settings.traces == "every",
+        max_pairs=int(group_pairs.max()),
         max_rows=int(np.diff(unit_rows).max()),
         points=np.ascontiguousarray(np.concatenate(points)),
         probe_column=integers(stimuli.own_column),
@@ -190,18 +236,21 @@ def arrange(
         unit_lags=np.maximum.reduceat(longest_lag[row_trial], unit_rows[:-1]),
         group_rows=np.append(group_row, len(row_trial)),
         group_cell=integers(row_cell[group_row] - unit_cells[unit[group_trial]]),
-        group_probe=integers(stimulus[group_trial]),
         group_store=integers(run[group_trial]),
-        group_items=integers(np.maximum.reduceat(n_items[row_trial], group_row)),
-        store_items=_offsets([store.items for store in stores]),
+        group_pairs=integers(group_pairs),
+        store_pairs=store_pairs,
+        pairs=integers(all_pairs),
         store_traces=np.array([store.first_trace for store in stores]),
-        items=integers(np.concatenate([store.items for store in stores])),
-        trace_item=integers(np.concatenate([store.trace_item for store in stores])),
+        trace_pair=integers(np.concatenate([own.ravel() for own in places])),
+        row_pairs=(first_place[run] + probe_row * n_traces_of[run])[row_trial],
+        row_probe=integers(stimulus[row_trial]),
+        unit_prototype_pairs=unit_prototype_pairs,
+        prototype_pairs=integers(np.column_stack(probe_and_point)[first_use]),
         stamps=np.concatenate([store.stamps.ravel() for store in stores]),
         row_stamps=stamp[row_trial],
         row_clock=integers(clock[row_trial]),
         row_traces=integers(n_traces[row_trial]),
-        row_prototype=integers(prototype[row_trial]),
+        row_prototype=integers(row_prototype),
         row_stimulus=integers(row_stimulus),
         row_responses=responses.reshape(-1, n_categories).astype(float),
         unit_outcomes=_starts(outcome_unit, n_units),

@@ -13,7 +13,7 @@ from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from pytensor.tensor.exceptions import NotScalarConstantError
 from pytensor.tensor.math import Sum
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
-from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
+from pytensor.tensor.rewriting.basic import register_specialize
 
 from catbayes.design import counts, label_codes
 from catbayes.hierarchy import Hierarchy
@@ -118,7 +118,6 @@ class Total(_KernelOp):
 
 
 @register_specialize
-@register_canonicalize
 @node_rewriter([Sum, PointwiseGradient])
 def fuse_log_likelihood(graph: Any, node: Apply) -> list[Any] | None:
     if isinstance(node.op, Sum):

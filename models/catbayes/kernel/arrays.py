@@ -29,29 +29,35 @@ class Design(NamedTuple):
     gaussian: bool
     scaled: bool  # response scaling may differ from 1
     biased: bool
-    max_items: int
+    weighted: bool  # traces that do not decay have weights
+    max_pairs: int
     max_rows: int
     # A text feature has a column per value, and a probe is compared on the column of its own value.
     points: np.ndarray  # (stimuli then prototypes, columns)
     probe_column: np.ndarray  # (stimuli, features)
     ages: np.ndarray  # strength is exp(-decay * ages[lag])
-    unit_groups: np.ndarray  # a group is the rows of one store, probe and cell
+    unit_groups: np.ndarray
     unit_lags: np.ndarray  # the longest lag
+    # A group's rows share a store, a cell and a table of similarities, which is filled from a list of pairs.
+    # Where stimuli repeat, the list holds each distinct difference once; otherwise, one probe's items.
     group_rows: np.ndarray
     group_cell: np.ndarray  # within its unit
-    group_probe: np.ndarray
     group_store: np.ndarray
-    group_items: np.ndarray  # how many of the store's items its rows can see
-    store_items: np.ndarray
+    group_pairs: np.ndarray  # how many of the store's pairs it needs
+    store_pairs: np.ndarray
+    pairs: np.ndarray  # (pairs, 2): a probe, or -1 for the group's only one, and an item
     store_traces: np.ndarray  # (stores, categories): a category's first trace
-    items: np.ndarray  # stimuli, in the order first taught
-    trace_item: np.ndarray  # within its store
+    trace_pair: np.ndarray  # trace_pair[row_pairs[row] + trace] is the trace's place in the table
+    row_pairs: np.ndarray
+    row_probe: np.ndarray
+    unit_prototype_pairs: np.ndarray
+    prototype_pairs: np.ndarray  # (pairs, 2): a probe and a prototype
     # stamps[row_stamps[row] + trace] is when the trace was last taught or, without forgetting, its weight.
     stamps: np.ndarray
     row_stamps: np.ndarray
     row_clock: np.ndarray
     row_traces: np.ndarray  # (rows, categories): how many traces are in memory
-    row_prototype: np.ndarray  # (rows, categories): a row of `points`, or -1
+    row_prototype: np.ndarray  # (rows, categories): one of its unit's prototype pairs, or -1
     row_stimulus: np.ndarray  # numbered within its unit
     row_responses: np.ndarray  # (rows, categories): how often each was chosen
     unit_outcomes: np.ndarray

@@ -17,7 +17,7 @@ from catbayes.kernel.arrays import (
     Design,
     Layout,
 )
-from catbayes.kernel.numbers import Number, Numbers, after, aligned, any_below, at, larger, like
+from catbayes.kernel.numbers import Number, Numbers, after, aligned, any_below, at, larger, like, short_loop
 from catbayes.kernel.vector_math import LOG_ZERO, WIDTH
 
 UNDERFLOW = 1e-200  # summed similarity below this is computed again from logarithms
@@ -30,8 +30,8 @@ def workspace(design: Design, layout: Layout) -> np.ndarray:
         layout.n_coordinates
         + 2 * design.max_rows * design.n_categories
         + (layout.max_cells + 1) * len(layout.varies)
-        + 2 * design.max_items
-        + 3 * design.n_categories
+        + 2 * design.max_pairs
+        + design.n_categories
         + decay_cells * len(design.ages)
     )
     return aligned(size, 2 * WIDTH)
@@ -41,6 +41,7 @@ def workspace(design: Design, layout: Layout) -> np.ndarray:
 def _linear(layout: Layout, cell: int, slot: int, vector: Numbers, zero: Number) -> Number:
     total = like(zero, layout.offsets[cell, slot])
     for term in range(layout.slot_terms[slot], layout.slot_terms[slot + 1]):
+        short_loop()
         total += vector[at(layout.term_coordinate, term)] * layout.term_weight[cell, term]
     return total
 
@@ -76,6 +77,7 @@ def _distance(design: Design, probe: int, point: int, attention: Numbers, zero: 
     """The distance, already raised to the kernel's power."""
     total, width = zero, design.points.shape[1]
     for m in range(design.n_features):
+        short_loop()
         column = at(design.probe_column, probe * design.n_features + m)
         gap = abs(at(design.points, probe * width + column) - at(design.points, point * width + column))
         total += attention[m] * (gap * gap if design.euclidean else gap)
@@ -85,40 +87,47 @@ def _distance(design: Design, probe: int, point: int, attention: Numbers, zero: 
 
 
 @inline
-def _choice_rule(design: Design, evidence: Numbers, bias: Numbers, total: Number) -> None:
+def _choice_rule(design: Design, n_categories: int, evidence: Numbers, bias: Numbers, total: Number) -> None:
     """Turn evidence, whose sum is `total`, into choice probabilities."""
     if design.biased:
         total = like(total, 0.0)
-        for k in range(design.n_categories):
+        for k in range(n_categories):
             evidence[k] = evidence[k] * larger(bias[k], 1e-100)
             total += evidence[k]
     scale = 1.0 / total
-    for k in range(design.n_categories):
+    for k in range(n_categories):
         evidence[k] = evidence[k] * scale
 
 
-@hot
-def _choose_from_logs(design: Design, evidence: Numbers, bias: Numbers) -> None:
+@inline
+def _choose_from_logs(design: Design, n_categories: int, evidence: Numbers, bias: Numbers) -> None:
     """With no evidence at all, every logarithm is LOG_ZERO, and the choice is the bias."""
     top = evidence[0]
-    for k in range(1, design.n_categories):
+    for k in range(1, n_categories):
         top = larger(top, evidence[k])
     total = like(top, 0.0)
-    for k in range(design.n_categories):
+    for k in range(n_categories):
         evidence[k] = exp(evidence[k] - top)
         total += evidence[k]
-    _choice_rule(design, evidence, bias, total)
+    _choice_rule(design, n_categories, evidence, bias, total)
+
+
+@inline
+def _lapse(n_categories: int, lapse: Number, choice: Numbers) -> None:
+    for k in range(n_categories):
+        choice[k] = lapse * (1.0 / n_categories) + (1.0 - lapse) * choice[k]
 
 
 @hot
-def _log_evidence(design: Design, group: int, row: int, k: int, values: Numbers, distance: Numbers) -> Number:
+def _log_evidence(design: Design, store: int, row: int, k: int, values: Numbers, distance: Numbers) -> Number:
     """A category's exemplar evidence by log-sum-exp, for when its similarities underflow."""
     top = log(values[BACKGROUND])
     total = like(top, 1.0)
-    first = design.store_traces[design.group_store[group], k]
+    first = design.store_traces[store, k]
     for trace in range(first, first + design.row_traces[row, k]):
+        short_loop()
         stamp = design.stamps[design.row_stamps[row] + trace]
-        term = -values[SENSITIVITY] * distance[design.trace_item[trace]]
+        term = -values[SENSITIVITY] * distance[design.trace_pair[design.row_pairs[row] + trace]]
         if design.forgets:
             term -= values[DECAY] * design.ages[design.row_clock[row] - stamp]
         else:
@@ -129,19 +138,92 @@ def _log_evidence(design: Design, group: int, row: int, k: int, values: Numbers,
     return top + log(total)
 
 
+@inline
+def _exemplar_choices(
+    design: Design, n_categories: int, group: int, values: Numbers, tables: Numbers, strength: Numbers, out: Numbers
+) -> None:
+    """`tables` holds the group's distances, then its similarities."""
+    similarity, store = after(tables, design.max_pairs), at(design.group_store, group)
+    background, lapse, bias = values[BACKGROUND], values[LAPSE], after(values, ATTENTION + design.n_features)
+    for row in range(at(design.group_rows, group), at(design.group_rows, group + 1)):
+        stamps, clock, pairs = at(design.row_stamps, row), at(design.row_clock, row), at(design.row_pairs, row)
+        total = like(background, 0.0)
+        for k in range(n_categories):
+            first = at(design.store_traces, store * n_categories + k)
+            stop = first + at(design.row_traces, row * n_categories + k)
+            evidence = background
+            if design.forgets:
+                for trace in range(first, stop):
+                    short_loop()
+                    lag = clock - at(design.stamps, stamps + trace)
+                    evidence += strength[lag] * similarity[at(design.trace_pair, pairs + trace)]
+            elif design.weighted:
+                for trace in range(first, stop):
+                    short_loop()
+                    evidence += similarity[at(design.trace_pair, pairs + trace)] * at(design.stamps, stamps + trace)
+            else:
+                for trace in range(first, stop):
+                    short_loop()
+                    evidence += similarity[at(design.trace_pair, pairs + trace)]
+            out[k] = evidence
+            total += evidence
+        if design.scaled or any_below(total, UNDERFLOW):
+            for k in range(n_categories):
+                lost = any_below(out[k], UNDERFLOW)
+                log_evidence = _log_evidence(design, store, row, k, values, tables) if lost else log(out[k])
+                # Scaling by zero must not give evidence to a category that has none.
+                out[k] = log_evidence * larger(values[RESPONSE_SCALING], 1e-30)
+            _choose_from_logs(design, n_categories, out, bias)
+        else:
+            _choice_rule(design, n_categories, out, bias, total)
+        if not design.prototypes:
+            _lapse(n_categories, lapse, out)
+        out = after(out, n_categories)
+
+
+@inline
+def _mix_in_prototypes(
+    design: Design, n_categories: int, group: int, values: Numbers, distance: Numbers, choice: Numbers, out: Numbers
+) -> None:
+    first_row, share, rate = at(design.group_rows, group), values[PROTOTYPE_SHARE], -values[PROTOTYPE_SENSITIVITY]
+    lapse = values[LAPSE]
+    for row in range(first_row, at(design.group_rows, group + 1)):
+        own, changed = row * n_categories, row == first_row
+        for k in range(n_categories):
+            changed = changed or at(design.row_prototype, own + k) != at(design.row_prototype, own + k - n_categories)
+        if changed:
+            for k in range(n_categories):
+                pair = at(design.row_prototype, own + k)
+                choice[k] = rate * distance[pair] if pair >= 0 else like(rate, LOG_ZERO)
+            _choose_from_logs(design, n_categories, choice, after(values, ATTENTION + design.n_features))
+        for k in range(n_categories):
+            out[k] = share * choice[k] + (1.0 - share) * out[k] if design.exemplars else choice[k]
+        _lapse(n_categories, lapse, out)
+        out = after(out, n_categories)
+
+
+@inline
+def _choices(
+    design: Design, n_categories: int, group: int, values: Numbers, tables: Numbers, strength: Numbers, out: Numbers
+) -> None:
+    if design.exemplars:
+        _exemplar_choices(design, n_categories, group, values, tables, strength, out)
+    if design.prototypes:
+        choice = after(tables, 2 * design.max_pairs)
+        _mix_in_prototypes(design, n_categories, group, values, after(choice, n_categories), choice, out)
+
+
 @hot
 def response_probabilities(design: Design, layout: Layout, unit: int, work: Numbers, zero: Number) -> Numbers:
     """P(response) for each of the unit's rows and categories, from the parameter vector that starts `work`."""
     n_categories, n_slots = design.n_categories, len(layout.varies)
-    first_bias = ATTENTION + design.n_features
     result = after(work, layout.n_coordinates)
     parameters = after(result, design.max_rows * n_categories)
     distance = after(parameters, layout.max_cells * n_slots)
-    similarity = after(distance, design.max_items)
-    by_prototype = after(similarity, design.max_items)
-    prototype_distance = after(by_prototype, n_categories)
-    strengths = after(prototype_distance, n_categories)
-    _cell_parameters(layout, unit, first_bias, work, parameters, zero)
+    similarity = after(distance, design.max_pairs)
+    prototype_distance = after(similarity, design.max_pairs + n_categories)
+    strengths = after(prototype_distance, design.max_rows * n_categories)
+    _cell_parameters(layout, unit, ATTENTION + design.n_features, work, parameters, zero)
 
     n_lags = design.unit_lags[unit] + 1
     if design.forgets:
@@ -150,81 +232,39 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
             for lag in range(n_lags):
                 strengths[cell * n_lags + lag] = exp(rate * at(design.ages, lag))
 
-    first_group = design.unit_groups[unit]
-    out = result
-    measured = 0  # items whose distance from the probe is known
+    first_group, first_prototype = design.unit_groups[unit], design.unit_prototype_pairs[unit]
+    out, measured, measured_for = result, 0, (-1, -1)
     for group in range(first_group, design.unit_groups[unit + 1]):
-        probe, store = at(design.group_probe, group), at(design.group_store, group)
-        cell, first_row = at(design.group_cell, group), at(design.group_rows, group)
+        store, cell = at(design.group_store, group), at(design.group_cell, group)
+        first_row, stop_row = at(design.group_rows, group), at(design.group_rows, group + 1)
         values = after(parameters, cell * n_slots)
-        attention, bias = after(values, ATTENTION), after(values, first_bias)
-        strength = after(strengths, cell * n_lags if layout.varies[DECAY] else 0)
-        new_probe = (
-            group == first_group
-            or layout.varies[ATTENTION]
-            or probe != at(design.group_probe, group - 1)
-            or store != at(design.group_store, group - 1)
-        )
-        if design.exemplars:
-            n_items, first_item = at(design.group_items, group), at(design.store_items, store)
-            measured = 0 if new_probe else measured
-            for item in range(measured, n_items):
-                distance[item] = _distance(design, probe, at(design.items, first_item + item), attention, zero)
-            measured = max(measured, n_items)
+        attention = after(values, ATTENTION)
+        if design.exemplars and at(design.group_pairs, group) > 0:
+            n_pairs, first = at(design.group_pairs, group), at(design.store_pairs, store)
+            own_probe = at(design.row_probe, first_row) if at(design.pairs, 2 * first) < 0 else -1
+            if layout.varies[ATTENTION] or measured_for != (store, own_probe):
+                measured, measured_for = 0, (store, own_probe)
+            for pair in range(first + measured, first + n_pairs):
+                probe = max(own_probe, at(design.pairs, 2 * pair))
+                distance[pair - first] = _distance(design, probe, at(design.pairs, 2 * pair + 1), attention, zero)
+            measured = max(measured, n_pairs)
             rate = -values[SENSITIVITY]
-            for item in range(n_items):
-                similarity[item] = exp(rate * distance[item])
-        background, share = values[BACKGROUND], values[PROTOTYPE_SHARE]
-        guess, attentive = values[LAPSE] * (1.0 / n_categories), 1.0 - values[LAPSE]
+            for pair in range(n_pairs):
+                similarity[pair] = exp(rate * distance[pair])
+        if design.prototypes and (group == first_group or layout.varies[ATTENTION]):
+            # All of the unit's distances at once or, if attention changes, only those that this group uses.
+            n_wanted = design.unit_prototype_pairs[unit + 1] - first_prototype
+            for i in range((stop_row - first_row) * n_categories if layout.varies[ATTENTION] else n_wanted):
+                pair = at(design.row_prototype, first_row * n_categories + i) if layout.varies[ATTENTION] else i
+                if pair >= 0:
+                    probe = at(design.prototype_pairs, 2 * (first_prototype + pair))
+                    point = at(design.prototype_pairs, 2 * (first_prototype + pair) + 1)
+                    prototype_distance[pair] = _distance(design, probe, point, attention, zero)
 
-        for row in range(first_row, at(design.group_rows, group + 1)):
-            if design.exemplars:
-                stamps, clock = at(design.row_stamps, row), at(design.row_clock, row)
-                total, from_logs = zero, design.scaled
-                for k in range(n_categories):
-                    first = at(design.store_traces, store * n_categories + k)
-                    stop = first + at(design.row_traces, row * n_categories + k)
-                    evidence = background
-                    if design.forgets:
-                        for trace in range(first, stop):
-                            lag = clock - at(design.stamps, stamps + trace)
-                            evidence += strength[lag] * similarity[at(design.trace_item, trace)]
-                    else:
-                        for trace in range(first, stop):
-                            weight = at(design.stamps, stamps + trace)
-                            evidence += similarity[at(design.trace_item, trace)] * weight
-                    out[k] = evidence
-                    total += evidence
-                if from_logs or any_below(total, UNDERFLOW):
-                    for k in range(n_categories):
-                        if any_below(out[k], UNDERFLOW):
-                            out[k] = _log_evidence(design, group, row, k, values, distance)
-                        else:
-                            out[k] = log(out[k])
-                        # Scaling by zero must not give evidence to a category that has none.
-                        out[k] = out[k] * larger(values[RESPONSE_SCALING], 1e-30)
-                    _choose_from_logs(design, out, bias)
-                else:
-                    _choice_rule(design, out, bias, total)
-
-            if design.prototypes:
-                changed = row == first_row
-                for k in range(n_categories):
-                    point = at(design.row_prototype, row * n_categories + k)
-                    if (new_probe and row == first_row) or point != design.row_prototype[row - 1, k]:
-                        changed = True
-                        prototype_distance[k] = _distance(design, probe, max(point, 0), attention, zero)
-                if changed:
-                    for k in range(n_categories):
-                        known = at(design.row_prototype, row * n_categories + k) >= 0
-                        by_prototype[k] = (
-                            -values[PROTOTYPE_SENSITIVITY] * prototype_distance[k] if known else like(zero, LOG_ZERO)
-                        )
-                    _choose_from_logs(design, by_prototype, bias)
-                for k in range(n_categories):
-                    out[k] = share * by_prototype[k] + (1.0 - share) * out[k] if design.exemplars else by_prototype[k]
-
-            for k in range(n_categories):
-                out[k] = guess + attentive * out[k]
-            out = after(out, n_categories)
+        strength = after(strengths, cell * n_lags if layout.varies[DECAY] else 0)
+        if n_categories == 2:  # a copy in which the loops over categories unroll
+            _choices(design, 2, group, values, distance, strength, out)
+        else:
+            _choices(design, n_categories, group, values, distance, strength, out)
+        out = after(out, (stop_row - first_row) * n_categories)
     return result

@@ -8,6 +8,7 @@ Both live in SIMD registers, and mix freely with plain floats.
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from catbayes.kernel import vector_math as vm
-from catbayes.kernel.vector_math import LOG_ZERO, WIDTH
+from catbayes.kernel.vector_math import WIDTH
 
 type Number = Any  # a Lanes or a Dual
 type Numbers = Any  # a pointer to a row of them
 
-_DUAL_IR = ir.LiteralStructType([vm.REALS, ir.DoubleType()])
+_DUAL_IR = ir.ArrayType(vm.REALS, 2)  # the derivatives, then the value in every lane
 _FUSE = ("contract",)
 
 
@@ -40,46 +41,36 @@ class _NumberModel(models.PrimitiveModel):
 
 
 class _Code:
-    """A float or a vector in the code being generated, with Python's operators."""
+    """A vector in the code being generated, with Python's operators."""
 
-    def __init__(self, builder: ir.IRBuilder, value: Any) -> None:
-        self.builder = builder
-        self.value = ir.DoubleType()(value) if isinstance(value, float) else value
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
+        self.builder, self.value = builder, value
 
-    def vector(self) -> ir.Value:
-        return self.value if self.value.type == vm.REALS else vm.broadcast(self.builder, self.value)
-
-    def _emit(self, instruction: str, other: "_Code") -> "_Code":
-        same = self.value.type == other.value.type
-        operands = (self.value, other.value) if same else (self.vector(), other.vector())
-        return _Code(self.builder, getattr(self.builder, instruction)(*operands, flags=_FUSE))
+    def apply(self, function: Callable[..., ir.Value], *others: "_Code") -> "_Code":
+        return _Code(self.builder, function(self.builder, self.value, *(other.value for other in others)))
 
     def __add__(self, other: "_Code") -> "_Code":
-        return self._emit("fadd", other)
+        return self.apply(partial(ir.IRBuilder.fadd, flags=_FUSE), other)
 
     def __sub__(self, other: "_Code") -> "_Code":
-        return self._emit("fsub", other)
+        return self.apply(partial(ir.IRBuilder.fsub, flags=_FUSE), other)
 
     def __mul__(self, other: "_Code") -> "_Code":
-        return self._emit("fmul", other)
+        return self.apply(partial(ir.IRBuilder.fmul, flags=_FUSE), other)
 
     def __truediv__(self, other: "_Code") -> "_Code":
-        return self._emit("fdiv", other)
+        return self.apply(ir.IRBuilder.fdiv, other)
 
     def __neg__(self) -> "_Code":
-        return _Code(self.builder, self.builder.fneg(self.value, flags=_FUSE))
+        return self.apply(partial(ir.IRBuilder.fneg, flags=_FUSE))
 
-    def above(self, limit: "_Code | float", then: "_Code | float", otherwise: "_Code | float") -> "_Code":
-        a, b, c = (x if isinstance(x, _Code) else _Code(self.builder, x) for x in (limit, then, otherwise))
-        yes, no = (b.value, c.value) if b.value.type == c.value.type else (b.vector(), c.vector())
-        return _Code(self.builder, self.builder.select(self.builder.fcmp_ordered(">", self.value, a.value), yes, no))
+    def constant(self, value: float) -> "_Code":
+        return _Code(self.builder, vm.constant(value))
 
-    def libm(self, name: str) -> "_Code":
-        function = self.builder.module.declare_intrinsic(f"llvm.{name}", [ir.DoubleType()])
-        return _Code(self.builder, self.builder.call(function, [self.value]))
-
-    def inverse(self) -> "_Code":
-        return _Code(self.builder, 1.0) / self
+    def above(self, limit: "_Code", then: "_Code | None", otherwise: "_Code | None") -> "_Code":
+        """None stands for zero."""
+        yes, no = ((choice or self.constant(0.0)).value for choice in (then, otherwise))
+        return _Code(self.builder, self.builder.select(self.builder.fcmp_ordered(">", self.value, limit.value), yes, no))
 
 
 type _Parts = tuple[_Code, _Code | None]  # a value, and its derivatives if it has any
@@ -88,16 +79,22 @@ type _Parts = tuple[_Code, _Code | None]  # a value, and its derivatives if it h
 def _parts(context: Any, builder: ir.IRBuilder, kind: Any, value: ir.Value) -> _Parts:
     if kind == DUAL:
         return _Code(builder, builder.extract_value(value, 1)), _Code(builder, builder.extract_value(value, 0))
-    return _Code(builder, value if kind == LANES else context.cast(builder, value, kind, types.float64)), None
+    if kind != LANES:
+        value = vm.broadcast(builder, context.cast(builder, value, kind, types.float64))
+    return _Code(builder, value), None
 
 
-def _dual(value: _Code, slope: _Code | None) -> ir.Value:
-    builder = value.builder
-    pair = builder.insert_value(_DUAL_IR(ir.Undefined), slope.vector() if slope else vm.constant(0.0), 0)
-    return builder.insert_value(pair, value.value, 1)
+def _whole(kind: Any, value: _Code, slope: _Code | None) -> ir.Value:
+    if kind == LANES:
+        return value.value
+    pair = value.builder.insert_value(_DUAL_IR(ir.Undefined), (slope or value.constant(0.0)).value, 0)
+    return value.builder.insert_value(pair, value.value, 1)
 
 
-def _define(function: Any, on_lanes: Callable[..., ir.Value], on_duals: Callable[..., _Parts], arity: int) -> None:
+def _define(function: Any, rule: Callable[..., _Parts]) -> None:
+    """Teach numba a function of our numbers. The rule takes each argument's value and derivatives."""
+    unary = rule.__code__.co_argcount == 2
+
     def result(*kinds: Any) -> Any:
         ours = {kind for kind in kinds if isinstance(kind, _NumberType)}
         known = all(isinstance(kind, _NumberType | types.Float | types.Integer) for kind in kinds)
@@ -105,13 +102,11 @@ def _define(function: Any, on_lanes: Callable[..., ir.Value], on_duals: Callable
 
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         parts = [_parts(context, builder, *pair) for pair in zip(signature.args, values, strict=True)]
-        if signature.return_type == LANES:
-            return on_lanes(builder, *(value.vector() for value, _ in parts))
-        return _dual(*on_duals(*(piece for part in parts for piece in part)))
+        return _whole(signature.return_type, *rule(*(piece for part in parts for piece in part)))
 
-    type_callable(function)(lambda _: (lambda a: result(a)) if arity == 1 else (lambda a, b: result(a, b)))
+    type_callable(function)(lambda _: (lambda a: result(a)) if unary else (lambda a, b: result(a, b)))
     pairs = [(_NumberType, _NumberType), (_NumberType, types.Number), (types.Number, _NumberType)]
-    for kinds in [(_NumberType,)] if arity == 1 else pairs:
+    for kinds in [(_NumberType,)] if unary else pairs:
         lower_builtin(function, *kinds)(lower)
 
 
@@ -132,29 +127,32 @@ def _multiply(a: _Code, da: _Code | None, b: _Code, db: _Code | None) -> _Parts:
 
 
 def _divide(a: _Code, da: _Code | None, b: _Code, db: _Code | None) -> _Parts:
-    inverse = b.inverse()
-    ratio = a * inverse
+    ratio = a / b
     slope = _total(da, db and -(db * ratio))
-    return ratio, slope and slope * inverse
+    return ratio, slope and slope * (b.constant(1.0) / b)
 
 
 def _larger(a: _Code, da: _Code | None, b: _Code, db: _Code | None) -> _Parts:
-    return a.above(b, a, b), a.above(b, da or 0.0, db or 0.0)
+    return a.above(b, a, b), (da or db) and a.above(b, da, db)
 
 
-def _exp(a: _Code, da: _Code) -> _Parts:
-    value = a.above(300.0, 300.0, a).libm("exp")
-    return value, da * value
+def _negate(a: _Code, da: _Code | None) -> _Parts:
+    return -a, da and -da
+
+
+def _exp(a: _Code, da: _Code | None) -> _Parts:
+    value = a.apply(vm.exp)
+    return value, da and da * value
 
 
 # The root and the logarithm have infinite slopes at zero. Zero is the limit that the equations need.
-def _log(a: _Code, da: _Code) -> _Parts:
-    return a.above(1e-306, a.libm("log"), LOG_ZERO), da * a.above(1e-306, a.inverse(), 0.0)
+def _log(a: _Code, da: _Code | None) -> _Parts:
+    return a.apply(vm.log), da and a.above(a.constant(vm.TINY), da / a, None)
 
 
-def _sqrt(a: _Code, da: _Code) -> _Parts:
-    root = a.libm("sqrt")
-    return root, da * a.above(0.0, (root + root).inverse(), 0.0)
+def _sqrt(a: _Code, da: _Code | None) -> _Parts:
+    root = a.apply(lambda builder, x: vm.call(builder, "sqrt", x))
+    return root, da and a.above(a.constant(0.0), da / (root + root), None)
 
 
 def larger(a: Number, b: Number) -> Number:
@@ -162,52 +160,84 @@ def larger(a: Number, b: Number) -> Number:
     return max(a, b)
 
 
-for _functions, _instruction, _rule in [
-    ((operator.add, operator.iadd), "fadd", _add),
-    ((operator.sub, operator.isub), "fsub", _subtract),
-    ((operator.mul, operator.imul), "fmul", _multiply),
-    ((operator.truediv,), "fdiv", _divide),
-]:
+_RULES: dict[Callable[..., _Parts], list[Any]] = {
+    _add: [operator.add, operator.iadd],
+    _subtract: [operator.sub, operator.isub],
+    _multiply: [operator.mul, operator.imul],
+    _divide: [operator.truediv],
+    _larger: [larger],
+    _negate: [operator.neg],
+    _exp: [math.exp],
+    _log: [math.log],
+    _sqrt: [math.sqrt],
+}
+for _rule, _functions in _RULES.items():
     for _function in _functions:
-        _define(_function, lambda b, x, y, name=_instruction: getattr(b, name)(x, y, flags=_FUSE), _rule, 2)
-_define(larger, vm.maximum, _larger, 2)
-_define(operator.neg, lambda b, x: b.fneg(x, flags=_FUSE), lambda a, da: (-a, -da), 1)
-_define(math.exp, vm.exp, _exp, 1)
-_define(math.log, vm.log, _log, 1)
-_define(math.sqrt, lambda b, x: vm.call(b, "sqrt", x), _sqrt, 1)
+        _define(_function, _rule)
+
+
+def _lower_constant(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    return _whole(signature.return_type, *_parts(context, builder, types.float64, args[-1]))
 
 
 @intrinsic
 def lanes(typing: Any, value: Any) -> Any:
     """The same float in every lane."""
-    return LANES(types.float64), lambda context, builder, _, args: vm.broadcast(builder, args[0])
+    return LANES(types.float64), _lower_constant
 
 
 @intrinsic
 def dual(typing: Any, value: Any) -> Any:
     """A float whose derivatives are zero."""
-    return DUAL(types.float64), lambda context, builder, _, args: _dual(_Code(builder, args[0]), None)
+    return DUAL(types.float64), _lower_constant
 
 
 @intrinsic
 def like(typing: Any, number: Any, value: Any) -> Any:
     """A constant of the same kind as `number`."""
-
-    def lower(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
-        return vm.broadcast(builder, args[1]) if number == LANES else _dual(_Code(builder, args[1]), None)
-
-    return number(number, types.float64), lower
+    return number(number, types.float64), _lower_constant
 
 
 @intrinsic
 def any_below(typing: Any, number: Any, limit: Any) -> Any:
     def lower(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
-        if number == DUAL:
-            return builder.fcmp_ordered("<", builder.extract_value(args[0], 1), args[1])
-        mask = builder.fcmp_ordered("<", args[0], vm.broadcast(builder, args[1]))
+        value = _parts(context, builder, number, args[0])[0].value
+        mask = builder.fcmp_ordered("<", value, vm.broadcast(builder, args[1]))
         return cgutils.is_true(builder, builder.bitcast(mask, ir.IntType(WIDTH)))
 
     return types.boolean(number, types.float64), lower
+
+
+def _across_lanes(name: str, *start: float) -> Any:
+    def lower(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
+        operands = [*map(ir.DoubleType(), start), args[0]]
+        signature = ir.FunctionType(ir.DoubleType(), [operand.type for operand in operands])
+        function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.vector.reduce.{name}.v{WIDTH}f64")
+        return builder.call(function, operands, fastmath=("reassoc", "nnan"))
+
+    return types.float64(LANES), lower
+
+
+@intrinsic
+def lane_sum(typing: Any, number: Any) -> Any:
+    return _across_lanes("fadd", -0.0)
+
+
+@intrinsic
+def lane_max(typing: Any, number: Any) -> Any:
+    return _across_lanes("fmax")
+
+
+@intrinsic
+def short_loop(typing: Any) -> Any:
+    """Call inside a loop of a few turns. An empty instruction stops LLVM from unrolling it for long runs."""
+
+    def lower(context: Any, builder: ir.IRBuilder, *_: Any) -> Any:
+        call = builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+        call.attributes.add("nounwind")
+        return context.get_dummy_value()
+
+    return types.none(), lower
 
 
 @intrinsic

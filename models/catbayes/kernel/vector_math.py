@@ -10,6 +10,7 @@ WIDTH = 8
 REALS = ir.VectorType(ir.DoubleType(), WIDTH)
 INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 LOG_ZERO = -1e100  # stands for log(0), and stays finite under arithmetic
+TINY = 1e-306  # counts as zero in a logarithm
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 
@@ -27,10 +28,6 @@ def call(builder: ir.IRBuilder, name: str, *values: ir.Value) -> ir.Value:
     signature = ir.FunctionType(REALS, [REALS] * len(values))
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{WIDTH}f64")
     return builder.call(function, values)
-
-
-def maximum(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
 def _polynomial(builder: ir.IRBuilder, x: ir.Value, coefficients: list[float]) -> ir.Value:
@@ -66,4 +63,4 @@ def log(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     series = builder.fmul(s, _polynomial(builder, builder.fmul(s, s), [2 / n for n in range(1, 21, 2)]))
     small = builder.trunc(power, ir.VectorType(ir.IntType(32), WIDTH))
     result = call(builder, "fmuladd", builder.sitofp(small, REALS), constant(math.log(2)), series)
-    return builder.select(builder.fcmp_ordered(">", x, constant(1e-306)), result, constant(LOG_ZERO))
+    return builder.select(builder.fcmp_ordered(">", x, constant(TINY)), result, constant(LOG_ZERO))

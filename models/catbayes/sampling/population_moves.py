@@ -4,7 +4,8 @@ from math import inf, log, sqrt
 
 import numpy as np
 
-from catbayes.jit import helper, hot
+from catbayes.jit import hot
+from catbayes.kernel.numbers import at, short_loop
 from catbayes.sampling.target import Population
 
 
@@ -25,7 +26,8 @@ def unit_population(population: Population, vector: np.ndarray, unit: int, mean:
     for i in range(len(mean)):
         total = 0.0
         for j in range(population.coordinate_coefficients[i], population.coordinate_coefficients[i + 1]):
-            total += population.design[unit, j] * vector[j]
+            short_loop()
+            total += at(population.design, unit * len(population.axes) + j) * at(vector, j)
         mean[i], sd[i] = total, vector[population.coordinate_sd[i]]
 
 
@@ -46,7 +48,7 @@ def _conditional(population: Population, vector: np.ndarray, place: int, a: floa
     return total
 
 
-@helper
+@hot
 def _slice(
     population: Population, vector: np.ndarray, place: int, a: float, b: float, width: float, rng: np.random.Generator
 ) -> float:
@@ -62,12 +64,14 @@ def _slice(
     return 0.0
 
 
-@helper
-def update_population(population: Population, vector: np.ndarray, units: np.ndarray, rng: np.random.Generator) -> None:
+@hot
+def update_population(population: Population, vector: np.ndarray, units: np.ndarray, scratch: np.ndarray, rng: np.random.Generator) -> None:
+    """`scratch` has four rows, each as long as the units and as the vector."""
     n_units, size = units.shape
     n_coefficients = len(population.axes)
-    residual, along = np.empty(n_units), np.empty(n_units)
-    squares, n_residuals = np.zeros(len(vector)), np.zeros(len(vector))
+    residual, along, squares, n_residuals = scratch[0], scratch[1], scratch[2], scratch[3]
+    for place in range(len(vector)):
+        squares[place] = n_residuals[place] = 0.0
     for i in range(size):
         first, stop = population.coordinate_coefficients[i], population.coordinate_coefficients[i + 1]
         sd_place = population.coordinate_sd[i]

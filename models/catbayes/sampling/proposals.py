@@ -12,7 +12,7 @@ from catbayes.kernel.vector_math import LOG_ZERO, WIDTH
 from catbayes.sampling.search import explore, site_moments, weigh
 from catbayes.sampling.sites import Sites
 
-FITTED = WIDTH - 1  # site 0 stays flat
+_WIDENING = 1.15  # importance samples rarely reach the tails, so fitted components come out too narrow
 _BATCH = 32  # units fitted at once, which bounds the memory
 
 
@@ -39,21 +39,31 @@ def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return (matrix @ vector[..., None])[..., 0]
 
 
-def _cluster(points: np.ndarray, rng: np.random.Generator) -> Gaussians:
+def _by_component(banked: np.ndarray) -> np.ndarray:
+    """(units, banks, entries, lanes) as (units, components, entries), without the flat site."""
+    return banked.swapaxes(2, 3).reshape(len(banked), -1, banked.shape[2])[:, 1:]
+
+
+def _banked(values: np.ndarray, flat: float = 0.0) -> np.ndarray:
+    values = np.insert(values.reshape(*values.shape[:2], -1), 0, flat, axis=1)
+    return values.reshape(len(values), -1, WIDTH, values.shape[2]).swapaxes(2, 3)
+
+
+def _cluster(points: np.ndarray, n_components: int, rng: np.random.Generator) -> Gaussians:
     """Seed components far apart, so that a mode with few walkers gets one, and refine them by k-means."""
     chosen, nearest = [], np.full(len(points), np.inf)
-    for _ in range(FITTED):
+    for _ in range(n_components):
         odds = np.minimum(nearest, 1e6) ** 2 + 1e-300
         chosen.append(points[rng.choice(len(points), p=odds / odds.sum())])
         nearest = np.minimum(nearest, ((points - chosen[-1]) ** 2).sum(axis=1))
     centre = np.array(chosen)
     for _ in range(4):
-        member = np.eye(FITTED)[((centre**2).sum(axis=1) - 2 * points @ centre.T).argmin(axis=1)]
+        member = np.eye(n_components)[((centre**2).sum(axis=1) - 2 * points @ centre.T).argmin(axis=1)]
         count = member.sum(axis=0)
         centre = (member.T @ points + 1e-6 * centre) / (count[:, None] + 1e-6)
     residual = points - member @ centre
     pooled = residual.T @ residual / len(points) + 1e-4 * np.eye(points.shape[1])
-    return Gaussians((count + 1) / (count + 1).sum(), centre, np.stack([1.5 * pooled] * FITTED))
+    return Gaussians((count + 1) / (count + 1).sum(), centre, np.stack([3 * pooled] * n_components))
 
 
 class Proposals:
@@ -63,8 +73,9 @@ class Proposals:
         self.design, self.layout, self.rng = design, layout, rng
         self.n_units, self.size = len(design.unit_lags), layout.n_coordinates
         self.work = workspace(design, layout).reshape(-1, WIDTH)
-        self.sites = Sites(*(aligned(self.n_units, rows, WIDTH) for rows in (self.size**2, self.size, 1)))
-        self.sites.level[..., 0] = LOG_ZERO
+        banks = 1 if self.size <= 4 else 2 if self.size <= 9 else 4
+        self.sites = Sites(*(aligned(self.n_units, banks, rows, WIDTH) for rows in (self.size**2, self.size, 1)))
+        self.n_components = banks * WIDTH - 1
         self.efficiency = np.zeros(self.n_units)  # of importance sampling, when last measured
 
     def _store(self, units: np.ndarray, reference: Reference, mixture: Gaussians) -> None:
@@ -77,17 +88,16 @@ class Proposals:
         precision = (inverse - np.eye(self.size)) / _outer(reference.sd)
         origin, pull = reference.mean[units, None], pull / reference.sd
         shift = pull + _times(precision, origin)
-        self.sites.precision[units, :, 1:] = precision.reshape(len(units), FITTED, -1).swapaxes(1, 2)
-        self.sites.shift[units, :, 1:] = shift.swapaxes(1, 2)
-        self.sites.level[units, 0, 1:] = level - 0.5 * ((pull + shift) * origin).sum(-1)
+        self.sites.precision[units], self.sites.shift[units] = _banked(precision), _banked(shift)
+        self.sites.level[units] = _banked(level - 0.5 * ((pull + shift) * origin).sum(-1), LOG_ZERO)
 
     def _load(self, units: np.ndarray, reference: Reference) -> Gaussians:
-        precision = self.sites.precision[units, :, 1:].swapaxes(1, 2).reshape(len(units), FITTED, self.size, -1)
-        shift, origin = self.sites.shift[units, :, 1:].swapaxes(1, 2), reference.mean[units, None]
+        precision, shift, level = (_by_component(part[units]) for part in self.sites)
+        precision, origin = precision.reshape(*shift.shape, self.size), reference.mean[units, None]
         pull = shift - _times(precision, origin)
         covariance = np.linalg.inv(precision * _outer(reference.sd) + np.eye(self.size))
         centre = _times(covariance, pull * reference.sd)
-        log_weight = self.sites.level[units, 0, 1:] + 0.5 * (
+        log_weight = level[..., 0] + 0.5 * (
             ((pull + shift) * origin).sum(-1) + (centre * pull * reference.sd).sum(-1) + np.linalg.slogdet(covariance)[1]
         )
         weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True)) + 1e-12
@@ -96,7 +106,7 @@ class Proposals:
     def walk(self, unit: int, reference: Reference) -> np.ndarray:
         """Points from every mode that independent walkers find, except the hopeless ones."""
         n_walkers = WIDTH * int(np.clip(self.size - 3, 2, 8))
-        steps = 20 * max(self.size, 3)
+        steps = 35 * int(np.clip(self.size, 2, 12))
         points, density = explore(
             self.design, self.layout, unit, reference.mean[unit], reference.sd, n_walkers, steps, self.work, self.rng
         )
@@ -111,7 +121,7 @@ class Proposals:
     def start(self, reference: Reference, tick: Callable[[], object] = lambda: None) -> None:
         for unit in range(self.n_units):
             points = self.walk(unit, reference)
-            mixture = _cluster((points - reference.mean[unit]) / reference.sd, self.rng)
+            mixture = _cluster((points - reference.mean[unit]) / reference.sd, self.n_components, self.rng)
             units, mixture = np.array([unit]), Gaussians(*(part[None] for part in mixture))
             self._fit(units, reference, mixture, points[None], np.full((1, len(points)), 1 / len(points)), 4)
             tick()
@@ -123,25 +133,26 @@ class Proposals:
         size, origin = self.size, reference.mean[units, None]
         self._store(units, reference, start)
         for _ in range(rounds):
-            sums = site_moments(self.sites, units, points, weights)[..., 1:].swapaxes(1, 2)
+            sums = _by_component(site_moments(self.sites, units, points, weights))
             mass = sums[..., 1] + 1e-100
             effective = (sums[..., 1] ** 2 / (sums[..., 0] + 1e-100))[..., None]
             centre = sums[..., 2 : 2 + size] / mass[..., None]
-            lower = sums[..., 2 + size :].reshape(len(units), FITTED, size, size) / mass[..., None, None]
+            lower = sums[..., 2 + size :].reshape(len(units), -1, size, size) / mass[..., None, None]
             covariance = (lower + np.tril(lower, -1).swapaxes(-1, -2) - _outer(centre)) / _outer(reference.sd)
-            trust = effective / (effective + 3 * size)
+            trust = effective / (effective + size)
             shift = (centre - origin) / reference.sd - start.centre
             # The old and the new estimate are pooled as samples, so a moving component also stretches.
             pooled = trust[..., None] * (covariance + (1 - trust[..., None]) * _outer(shift))
             weight = mass / mass.sum(axis=1, keepdims=True) + 1e-6
-            mixture = Gaussians(weight, start.centre + trust * shift, pooled + (1 - trust[..., None]) * start.covariance)
+            covariance = _WIDENING * (pooled + (1 - trust[..., None]) * start.covariance)
+            mixture = Gaussians(weight, start.centre + trust * shift, covariance)
             self._store(units, reference, mixture)
 
-    def refine(self, reference: Reference, draws: int, chosen: np.ndarray, known: np.ndarray | None = None) -> None:
-        """One round of importance sampling and EM. `known` (units, points, coordinates) are places that the
+    def refine(self, reference: Reference, draws: int, chosen: np.ndarray, known: list[np.ndarray] | None = None) -> None:
+        """One round of importance sampling and EM. `known` holds, per unit, equally many places that the
         posterior is known to reach: where the mixture misses them, a component moves there."""
-        known = np.empty((self.n_units, 0, self.size)) if known is None else known
-        n_known = known.shape[1]
+        known = known or [np.empty((0, self.size))] * self.n_units
+        n_known = len(known[0])
         for units in np.array_split(chosen, -(-len(chosen) // _BATCH)) if len(chosen) else []:
             drawn = [self.weigh(unit, reference.mean[unit], reference.sd, known[unit], draws)[:2] for unit in units]
             points, log_weights = (np.stack(part) for part in zip(*drawn, strict=True))
@@ -151,18 +162,21 @@ class Proposals:
             mixture = self._load(units, reference)
             self._reseed(mixture, (points - reference.mean[units, None]) / reference.sd, weights / fresh.mean(1)[:, None])
             # Capping the largest weights keeps a few lucky draws from collapsing a component.
-            cap = np.partition(fresh, -(top := int(np.sqrt(draws) / 4) + 1), axis=1)[:, -top, None]
+            cap = np.partition(fresh, -(top := int(np.sqrt(draws))), axis=1)[:, -top, None]
             weights = np.minimum(weights, cap)
             weights[:, :n_known] *= weights[:, :n_known] == cap
-            self._fit(units, reference, mixture, points, weights / weights.sum(axis=1, keepdims=True), 4)
+            self._fit(units, reference, mixture, points, weights / weights.sum(axis=1, keepdims=True), 2)
 
     @staticmethod
     def _reseed(mixture: Gaussians, points: np.ndarray, weights: np.ndarray) -> None:
-        """Move each unit's idlest component to its worst covered point."""
-        for unit, worst in enumerate(weights.argmax(axis=1)):
-            idle, point = mixture.weight[unit].argmin(), points[unit, worst]
-            if mixture.weight[unit, idle] < min(0.04, weights[unit, worst] / 2000):
-                heaviest = mixture.weight[unit].argmax()
-                mixture.centre[unit, idle] = point
-                mixture.covariance[unit, idle] = mixture.covariance[unit, heaviest]
-                mixture.weight[unit, idle] = 0.05
+        """Move each unit's idlest components to its worst covered points."""
+        for weight, centre, covariance, x, excess in zip(*mixture, points, weights, strict=True):
+            worst = np.argsort(excess)[::-1][:64]
+            x, excess, typical = x[worst], excess[worst], np.tensordot(weight, covariance, 1)
+            whitened = np.linalg.solve(np.linalg.cholesky(typical), x.T).T
+            for idle in np.argsort(weight)[: len(weight) // 6]:
+                new = excess.argmax()
+                if weight[idle] > min(0.3 / len(weight), excess[new] / 5000):
+                    break
+                centre[idle], covariance[idle], weight[idle] = x[new], typical, 0.5 / len(weight)
+                excess[((whitened - whitened[new]) ** 2).sum(axis=1) < 3 * x.shape[1]] = 0

@@ -7,7 +7,8 @@ import numpy as np
 import scipy.linalg
 
 from catbayes.kernel.arrays import Design, Layout
-from catbayes.sampling.chains import CHAINS, State, Tally, Tuning, advance
+from catbayes.sampling.chains import advance
+from catbayes.sampling.state import CHAINS, State, Tally, Tuning
 from catbayes.sampling.proposals import Proposals, Reference
 from catbayes.sampling.target import Population, prior_quantiles, unit_means
 
@@ -67,7 +68,7 @@ class Sampler:
 
     def _new_tally(self) -> None:
         n_places = len(self.tuning.rates)
-        self.tally = Tally(np.zeros(self.n_units), np.zeros((n_places, n_places)), np.zeros((n_places, 2)))
+        self.tally = Tally(np.zeros((self.n_units, 2)), np.zeros((n_places, n_places)), np.zeros((n_places, 2)))
         self._tallied = 0
 
     def advance(self, iterations: int, adapt: bool = False) -> None:
@@ -92,11 +93,11 @@ class Sampler:
     @property
     def acceptance(self) -> np.ndarray:
         """Of each unit's independent proposals, since the last adaptation."""
-        return self.tally.accepted / (CHAINS * self.tuning.effort * self._tallied)
+        return self.tally.independent[:, 1] / self.tally.independent[:, 0]
 
     @property
     def _importance_draws(self) -> int:
-        return int(np.clip(16 * self.size**2, 256, 3072))
+        return int(np.clip(32 * self.size**2, 256, 4096))
 
     def warm_up(self) -> None:
         everyone = np.arange(self.n_units)
@@ -105,7 +106,7 @@ class Sampler:
         self.advance(10)
         for window, length in enumerate(WINDOWS):
             self._new_tally()
-            self.adapt(self.run(length, adapt=True), 1, search=window == 1)
+            self.adapt(self.run(length, adapt=True), 1, search=window in (1, 2))
         self.settle()
 
     def settle(self) -> None:
@@ -123,16 +124,15 @@ class Sampler:
         # A floor under the reference keeps the sites meaningful when a population SD is near zero.
         self.reference = Reference(means.mean(axis=0), np.maximum(spread, 0.25 * self._prior_sd))
 
-        visited = draws.units[:, :: max(draws.units.shape[1] // 16, 1)].reshape(-1, self.n_units, self.size)
-        known = visited.swapaxes(0, 1)
-        everyone = np.arange(self.n_units)
-        if search:
-            walks = [self.proposals.walk(unit, self.reference) for unit in everyone]
-            known = np.concatenate([known, [self.rng.choice(points, 256) for points in walks]], axis=1)
-        self.proposals.refine(self.reference, self._importance_draws, everyone, known)
-        for limit in (0.2, 0.1):
-            hard = np.flatnonzero(self.proposals.efficiency < limit)
-            self.proposals.refine(self.reference, 2 * self._importance_draws, hard, known)
+        visited = draws.units[:, :: max(draws.units.shape[1] // 64, 1)].reshape(-1, self.n_units, self.size)
+        known = list(visited.swapaxes(0, 1))
+        self.proposals.refine(self.reference, self._importance_draws, np.arange(self.n_units), known)
+        hard = np.flatnonzero((self.proposals.efficiency < 0.3) | (self.tuning.effort > 1))
+        for unit in hard if search else []:
+            known[unit] = self.rng.choice(self.proposals.walk(unit, self.reference), len(known[unit]))
+        self.proposals.refine(self.reference, self._importance_draws, hard, known)
+        hard = np.flatnonzero(self.proposals.efficiency < 0.1)
+        self.proposals.refine(self.reference, self._importance_draws, hard, known)
         self._new_tally()
 
     def _direct_effort(self, draws: Draws, thin: int) -> None:

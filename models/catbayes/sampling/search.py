@@ -1,13 +1,13 @@
 """The compiled parts of warm-up: find each participant's modes, and weigh them."""
 
-from math import exp, lgamma, log, pi, sqrt
+from math import lgamma, log, pi
 
 import numpy as np
 
 from catbayes.jit import entry
 from catbayes.kernel.arrays import Design, Layout
 from catbayes.kernel.evaluate import batch_log_likelihood
-from catbayes.kernel.numbers import lanes, numbers
+from catbayes.kernel.numbers import at, lanes, numbers, short_loop
 from catbayes.kernel.vector_math import WIDTH
 from catbayes.sampling.sites import (
     DEGREES,
@@ -19,10 +19,12 @@ from catbayes.sampling.sites import (
     mixture_space,
     prepare,
     propose,
+    redraw_few,
     site_shares,
 )
 
 SNAPSHOTS = 8
+EVEN_SHARE = 0.5  # a light component needs draws of its own to find its shape
 
 
 @entry
@@ -42,7 +44,7 @@ def explore(
     Nothing is resampled, so a mode that looks poor at first keeps its walkers.
     """
     size, batch = len(mean), aligned_rows(1, 1)[0]
-    x, likelihood = np.zeros((n_walkers, size)), np.zeros(n_walkers)  # x is in population SDs
+    x, likelihood = np.zeros((n_walkers, size)), np.zeros(n_walkers)
     proposed, prior_gain = np.empty((WIDTH, size)), np.empty(WIDTH)
     seen, density = np.empty((SNAPSHOTS, n_walkers, size)), np.empty((SNAPSHOTS, n_walkers))
     gap = max(n_steps // (3 * SNAPSHOTS), 1)
@@ -51,20 +53,19 @@ def explore(
         for first in range(0, n_walkers, WIDTH):
             for lane in range(WIDTH):
                 here, y = x[first + lane], proposed[lane]
-                reach, prior_gain[lane] = min(1.0, 1.5 * 0.05 ** rng.random()), 0.0
-                if step > 0 and rng.random() < 0.3:  # other walkers' differences follow ridges
-                    a, b = int(rng.random() * n_walkers), int(rng.random() * n_walkers)
+                prior_gain[lane] = 0.0
+                if step == 0:
+                    for i in range(size):
+                        y[i] = mean[i] + sd[i] * rng.standard_normal()
+                elif rng.random() < 0.3:  # other walkers' differences follow ridges
+                    a, b, reach = int(rng.random() * n_walkers), int(rng.random() * n_walkers), 0.05 ** rng.random()
                     for i in range(size):
                         y[i] = here[i] + reach * (x[a, i] - x[b, i])
-                        prior_gain[lane] += 0.5 * (here[i] ** 2 - y[i] ** 2)
-                else:  # partly redraw a few coordinates from the population
-                    reach, always = 1.0 if step == 0 else reach, int(rng.random() * size)
-                    for i in range(size):
-                        y[i] = here[i]
-                        if step == 0 or i == always or rng.random() < 0.2:
-                            y[i] = sqrt(1 - reach**2) * here[i] + reach * rng.standard_normal()
+                    prior_gain[lane] = log_population(y, mean, sd) - log_population(here, mean, sd)
+                else:
+                    redraw_few(here, mean, sd, rng, y)
                 for i in range(size):
-                    work[i, lane] = mean[i] + sd[i] * y[i]
+                    work[i, lane] = y[i]
             batch_log_likelihood(design, layout, unit, work, batch)
             for lane in range(WIDTH):
                 gain = heat * (batch[0, lane] - likelihood[first + lane]) + prior_gain[lane]
@@ -76,7 +77,7 @@ def explore(
         if left % gap == 0 and left // gap < SNAPSHOTS:
             for walker in range(n_walkers):
                 for i in range(size):
-                    seen[left // gap, walker, i] = mean[i] + sd[i] * x[walker, i]
+                    seen[left // gap, walker, i] = x[walker, i]
                 density[left // gap, walker] = likelihood[walker] + log_population(seen[left // gap, walker], mean, sd)
     return seen.reshape(-1, size), density.reshape(-1)
 
@@ -100,8 +101,8 @@ def weigh(
     estimates the unit's likelihood with its parameters integrated out.
     """
     n_points, size = points.shape
-    mixture, batch = mixture_space(1, size)[0], aligned_rows(1, 1)[0]
-    prepare(sites, unit, mean, sd, mixture)
+    mixture, batch = mixture_space(sites), aligned_rows(1, 1)[0]
+    prepare(sites, unit, mean, sd, EVEN_SHARE, mixture)
     constant = lgamma(DEGREES / 2) - lgamma((DEGREES + size) / 2) + size / 2 * (log(DEGREES * pi) - log(2 * pi))
     for i in range(size):
         constant -= log(sd[i])
@@ -126,21 +127,24 @@ def weigh(
 def site_moments(sites: Sites, units: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For these units, each site's sums of w^2, w, w x and w x x' (lower triangle) over its share."""
     n_units, n_points, size = points.shape
-    zero, shares = lanes(0.0), mixture_space(1, size)[0]
-    moments = aligned_rows(n_units, 2 + size + size * size)
+    zero, shares = lanes(0.0), mixture_space(sites)
+    banks = len(shares)
+    moments = aligned_rows(n_units * banks, 2 + size + size * size)
     for unit in range(n_units):
-        sums = numbers(moments[unit], zero)
         for n in range(n_points):
-            if weights[unit, n] < exp(-4) / n_points:
+            if weights[unit, n] < 1e-3 / n_points:
                 continue
             x = points[unit, n]
             site_shares(sites, units[unit], x, shares)
-            weight = numbers(shares, zero)[RESPONSIBILITY] * weights[unit, n]
-            sums[0] += weight * weight
-            sums[1] += weight
-            for i in range(size):
-                weighted = weight * x[i]
-                sums[2 + i] += weighted
-                for j in range(i + 1):
-                    sums[2 + size + i * size + j] += weighted * x[j]
-    return moments
+            for bank in range(banks):
+                sums = numbers(moments[unit * banks + bank], zero)
+                weight = numbers(shares[bank], zero)[RESPONSIBILITY] * weights[unit, n]
+                sums[0] += weight * weight
+                sums[1] += weight
+                for i in range(size):
+                    weighted = weight * at(x, i)
+                    sums[2 + i] += weighted
+                    for j in range(i + 1):
+                        short_loop()
+                        sums[2 + size + i * size + j] += weighted * at(x, j)
+    return moments.reshape(n_units, banks, -1, WIDTH)

@@ -1,6 +1,6 @@
 """Proposals for one participant, compiled by catbayes.jit.
 
-A participant's likelihood is approximated by a sum of eight Gaussian *sites*, one per SIMD lane. Multiplied
+A participant's likelihood is approximated by a sum of Gaussian *sites*, held in banks of eight. Multiplied
 by the current population they give a mixture, so the proposals follow the population and never go stale.
 Site 0 is flat: its proposals come from the population itself, and bound the importance weights.
 """
@@ -10,23 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from catbayes.jit import helper, hot
-from catbayes.kernel.numbers import Number, Numbers, after, lanes, numbers
+from catbayes.jit import helper, hot, inline
+from catbayes.kernel.numbers import Number, Numbers, after, at, lane_max, lane_sum, lanes, larger, numbers, short_loop
 from catbayes.kernel.vector_math import WIDTH
 
-DEGREES = 12.0  # of the t distributions that the mixture's components are widened into
-EVEN_SHARE = 0.1  # of proposals are spread over all components, however light
+DEGREES = 7.0  # of the t distributions that the mixture's components are widened into
 
 
 class Sites(NamedTuple):
-    """log site = level + shift . x - x . precision . x / 2, with the components along the last axis."""
+    """log site = level + shift . x - x . precision . x / 2, by unit, bank, entry and lane."""
 
-    precision: np.ndarray  # (units, coordinates * coordinates, 8)
-    shift: np.ndarray  # (units, coordinates, 8)
-    level: np.ndarray  # (units, 1, 8)
+    precision: np.ndarray  # coordinates * coordinates entries
+    shift: np.ndarray  # an entry per coordinate
+    level: np.ndarray  # one entry
 
 
-# The rows of a mixture's working array. The factor, the centre and the scratch rows follow these.
+# The rows of each bank of a mixture's working array. The factor, the centre and the scratch rows follow these.
 WEIGHT, LOG_HEIGHT, RESPONSIBILITY, SQUARED_DISTANCE, FACTOR = range(5)
 
 
@@ -38,8 +37,9 @@ def aligned_rows(count: int, rows: int) -> np.ndarray:
 
 
 @helper
-def mixture_space(count: int, size: int) -> np.ndarray:
-    return aligned_rows(count, FACTOR + size * size + 3 * size)
+def mixture_space(sites: Sites) -> np.ndarray:
+    _, banks, size, _ = sites.shift.shape
+    return aligned_rows(banks, FACTOR + size * size + 3 * size)
 
 
 @hot
@@ -57,14 +57,20 @@ def combine(
         for j in range(i + 1):
             total = precision[i * size + j]
             for k in range(j):
+                short_loop()
                 total -= factor[i * size + k] * factor[j * size + k]
-            factor[i * size + j] = total * factor[j * size + j] if j < i else 1.0 / sqrt(total + prior)
+            if j < i:
+                factor[i * size + j] = total * factor[j * size + j]
+            else:
+                factor[i * size + i] = 1.0 / sqrt(total + prior)
         # Work about the population mean: its own large terms would cancel badly when an SD is near zero.
         pull = shift[i]
         for j in range(size):
+            short_loop()
             pull -= precision[i * size + j] * mean[j]
         height += 0.5 * (pull + shift[i]) * mean[i]
         for k in range(i):
+            short_loop()
             pull -= factor[i * size + k] * centre[k]
         centre[i] = pull * factor[i * size + i]
         height += 0.5 * centre[i] * centre[i]
@@ -84,6 +90,7 @@ def colour(size: int, factor: Numbers, z: Numbers) -> None:
     for i in range(size - 1, -1, -1):
         z[i] = z[i] * factor[i * size + i]
         for j in range(i):
+            short_loop()
             z[j] -= factor[i * size + j] * z[i]
 
 
@@ -94,111 +101,141 @@ def whiten(size: int, factor: Numbers, offset: Numbers) -> Number:
     for i in range(size):
         z = offset[i] / factor[i * size + i]
         for j in range(i + 1, size):
+            short_loop()
             z += factor[j * size + i] * offset[j]
         offset[i] = z
         squared += z * z
     return squared
 
 
+@inline
+def _rows(space: np.ndarray, bank: int) -> Numbers:
+    return after(numbers(space, lanes(0.0)), bank * space.shape[1])
+
+
 @hot
 def normalise(space: np.ndarray, row: int) -> float:
     """Replace a row of log weights by shares. Gives the log of their sum."""
-    top, total = space[row, 0], 0.0
-    for c in range(1, WIDTH):
-        top = max(top, space[row, c])
-    rows = numbers(space, lanes(0.0))
-    rows[row] = exp(rows[row] - top)
-    for c in range(WIDTH):
-        total += space[row, c]
-    rows[row] = rows[row] * (1.0 / total)
-    return top + log(total)
+    highest, total = _rows(space, 0)[row], lanes(0.0)
+    for bank in range(1, len(space)):
+        short_loop()
+        highest = larger(highest, _rows(space, bank)[row])
+    top = lane_max(highest)
+    for bank in range(len(space)):
+        short_loop()
+        _rows(space, bank)[row] = exp(_rows(space, bank)[row] - top)
+        total += _rows(space, bank)[row]
+    whole = lane_sum(total)
+    for bank in range(len(space)):
+        short_loop()
+        _rows(space, bank)[row] *= 1 / whole
+    return top + log(whole)
 
 
 @hot
-def pick(space: np.ndarray, row: int, uniform: float) -> int:
-    for c in range(WIDTH - 1):
-        uniform -= space[row, c]
-        if uniform < 0:
-            return c
-    return WIDTH - 1
+def pick(space: np.ndarray, row: int, uniform: float) -> tuple[int, int]:
+    """A component's bank and lane, drawn by the shares in this row."""
+    for bank in range(len(space)):
+        for lane in range(WIDTH):
+            uniform -= space[bank, row, lane]
+            if uniform < 0:
+                return bank, lane
+    return len(space) - 1, WIDTH - 1
 
 
 @hot
 def site_shares(sites: Sites, unit: int, x: np.ndarray, space: np.ndarray) -> None:
     """Each site's share of the approximate likelihood at x, into the RESPONSIBILITY row."""
-    zero, size = lanes(0.0), len(x)
-    precision, shift = numbers(sites.precision[unit], zero), numbers(sites.shift[unit], zero)
-    total = numbers(sites.level[unit], zero)[0]
-    for i in range(size):
-        pull = shift[i] - precision[i * size + i] * (0.5 * x[i])
-        for j in range(i):
-            pull -= precision[i * size + j] * x[j]
-        total += pull * x[i]
-    numbers(space, zero)[RESPONSIBILITY] = total
+    size = len(x)
+    for bank in range(len(space)):
+        precision, shift = _rows(sites.precision[unit], bank), _rows(sites.shift[unit], bank)
+        total = _rows(sites.level[unit], bank)[0]
+        for i in range(size):
+            pull = shift[i] - precision[i * size + i] * (0.5 * at(x, i))
+            for j in range(i):
+                short_loop()
+                pull -= precision[i * size + j] * at(x, j)
+            total += pull * at(x, i)
+        _rows(space, bank)[RESPONSIBILITY] = total
     normalise(space, RESPONSIBILITY)
 
 
 @hot
-def prepare(sites: Sites, unit: int, mean: np.ndarray, sd: np.ndarray, space: np.ndarray) -> None:
-    """Fill `space` with the unit's mixture under this population."""
-    zero, size = lanes(0.0), len(mean)
-    rows = numbers(space, zero)
-    centre = after(rows, FACTOR + size * size)
-    means, sds = after(centre, size), after(centre, 2 * size)
-    for i in range(size):
-        means[i], sds[i] = lanes(mean[i]), lanes(sd[i])
-    precision, shift = numbers(sites.precision[unit], zero), numbers(sites.shift[unit], zero)
-    log_determinant, height = combine(size, precision, shift, means, sds, after(rows, FACTOR), centre)
-    rows[WEIGHT] = numbers(sites.level[unit], zero)[0] + height - log_determinant
+def prepare(sites: Sites, unit: int, mean: np.ndarray, sd: np.ndarray, even: float, space: np.ndarray) -> None:
+    """Fill `space` with the unit's mixture under this population, with a share `even` of it spread evenly."""
+    size = len(mean)
+    for bank in range(len(space)):
+        rows = _rows(space, bank)
+        centre = after(rows, FACTOR + size * size)
+        means, sds = after(centre, size), after(centre, 2 * size)
+        for i in range(size):
+            means[i], sds[i] = lanes(mean[i]), lanes(sd[i])
+        precision, shift = _rows(sites.precision[unit], bank), _rows(sites.shift[unit], bank)
+        rows[LOG_HEIGHT], height = combine(size, precision, shift, means, sds, after(rows, FACTOR), centre)
+        rows[WEIGHT] = _rows(sites.level[unit], bank)[0] + height - rows[LOG_HEIGHT]
     normalise(space, WEIGHT)
-    rows[WEIGHT] = rows[WEIGHT] * (1 - EVEN_SHARE) + EVEN_SHARE / WIDTH
-    rows[LOG_HEIGHT] = log(rows[WEIGHT]) + log_determinant
+    for bank in range(len(space)):
+        rows = _rows(space, bank)
+        rows[WEIGHT] = rows[WEIGHT] * (1 - even) + even / (WIDTH * len(space))
+        rows[LOG_HEIGHT] += log(rows[WEIGHT])
 
 
 @hot
 def log_proposal(space: np.ndarray, x: np.ndarray) -> float:
-    """The mixture's log density at x, up to `proposal_constant`. Notes which components claim x."""
+    """The mixture's log density at x, up to a constant. Notes which components claim x."""
     size = len(x)
-    rows = numbers(space, lanes(0.0))
-    centre = after(rows, FACTOR + size * size)
-    offset = after(centre, size)
-    for i in range(size):
-        offset[i] = x[i] - centre[i]
-    squared = whiten(size, after(rows, FACTOR), offset)
-    rows[SQUARED_DISTANCE] = squared
-    rows[RESPONSIBILITY] = rows[LOG_HEIGHT] - 0.5 * (DEGREES + size) * log(1.0 + squared * (1 / DEGREES))
+    for bank in range(len(space)):
+        rows = _rows(space, bank)
+        centre = after(rows, FACTOR + size * size)
+        offset = after(centre, size)
+        for i in range(size):
+            short_loop()
+            offset[i] = at(x, i) - centre[i]
+        squared = whiten(size, after(rows, FACTOR), offset)
+        rows[SQUARED_DISTANCE] = squared
+        rows[RESPONSIBILITY] = rows[LOG_HEIGHT] - 0.5 * (DEGREES + size) * log(1.0 + squared * (1 / DEGREES))
     return normalise(space, RESPONSIBILITY)
 
 
 @hot
-def displace(space: np.ndarray, component: int, x: np.ndarray, keep: float, scale: float, out: np.ndarray) -> None:
+def displace(space: np.ndarray, bank: int, lane: int, x: np.ndarray, keep: float, scale: float, out: np.ndarray) -> None:
     """Keep part of x's offset from a component's centre, and add the standard normal draws in `out`."""
-    size = len(x)
+    size, rows = len(x), _rows(space, bank)
     first = FACTOR + size * size
-    rows = numbers(space, lanes(0.0))
     for i in range(size):
         rows[first + size + i] = lanes(out[i])
     colour(size, after(rows, FACTOR), after(rows, first + size))
     for i in range(size):
-        centre = space[first + i, component]
-        out[i] = centre + keep * (x[i] - centre) + scale * space[first + size + i, component]
+        centre = space[bank, first + i, lane]
+        out[i] = centre + keep * (x[i] - centre) + scale * space[bank, first + size + i, lane]
 
 
-@helper
+@hot
 def propose(space: np.ndarray, x: np.ndarray, step: float, rng: np.random.Generator, out: np.ndarray) -> None:
     """A step of 1 is an independent draw. A smaller one stays near x, which `log_proposal` must have just seen.
 
     Both leave the mixture invariant, so both are accepted by the ratio of posterior to mixture.
     """
     if step < 1:
-        component = pick(space, RESPONSIBILITY, rng.random())
-        spread = (DEGREES + space[SQUARED_DISTANCE, component]) / (2 * rng.standard_gamma((DEGREES + len(x)) / 2))
+        bank, lane = pick(space, RESPONSIBILITY, rng.random())
+        spread = (DEGREES + space[bank, SQUARED_DISTANCE, lane]) / (2 * rng.standard_gamma((DEGREES + len(x)) / 2))
     else:
-        component = pick(space, WEIGHT, rng.random())
+        bank, lane = pick(space, WEIGHT, rng.random())
         spread = DEGREES / (2 * rng.standard_gamma(DEGREES / 2))
     for i in range(len(x)):
         out[i] = rng.standard_normal()
-    displace(space, component, x, sqrt(1 - step * step), step * sqrt(spread), out)
+    displace(space, bank, lane, x, sqrt(1 - step * step), step * sqrt(spread), out)
+
+
+@hot
+def redraw_few(x: np.ndarray, mean: np.ndarray, sd: np.ndarray, rng: np.random.Generator, out: np.ndarray) -> None:
+    """Partly redraw a few coordinates from the population. Accepted by the likelihood ratio alone."""
+    reach, always = min(1.0, 1.6 * 0.06 ** rng.random()), int(rng.random() * len(x))
+    keep = sqrt(1 - reach * reach)
+    for i in range(len(x)):
+        out[i] = x[i]
+        if i == always or rng.random() < 0.15:
+            out[i] = mean[i] + keep * (x[i] - mean[i]) + reach * sd[i] * rng.standard_normal()
 
 
 @hot

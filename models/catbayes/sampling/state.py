@@ -1,0 +1,29 @@
+"""What the chains carry between iterations, as arrays for catbayes.jit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from catbayes.sampling.sites import Sites
+
+CHAINS = 4  # they advance together, and each takes two of the kernel's eight lanes
+
+
+class State(NamedTuple):
+    population: np.ndarray  # (chains, vector)
+    units: np.ndarray  # (chains, units, coordinates)
+    log_likelihood: np.ndarray  # (chains, units)
+
+
+class Tuning(NamedTuple):
+    sites: Sites
+    effort: np.ndarray  # (units,): pairs of proposals per iteration
+    directions: np.ndarray  # (directions, vector), for joint moves
+    rates: np.ndarray  # joint moves per iteration along each
+    step_sizes: np.ndarray
+
+
+class Tally(NamedTuple):
+    independent: np.ndarray  # (units, 2): proposals tried and accepted
+    jumps: np.ndarray  # (vector, vector): summed squares and products of the population's own steps
+    joint: np.ndarray  # (directions, 2): tried and accepted
