@@ -23,7 +23,9 @@ def _population(n_people: int, n_features: int, group: np.ndarray) -> tuple:
 def _observe(evidence_a, evidence_b, lapse, chose_b, scored) -> None:
     share = (evidence_b + 1e-300) / (evidence_a + evidence_b + 2e-300)
     p = lapse[:, None] / 2 + (1 - lapse[:, None]) * share
-    pm.Bernoulli("response", p if scored.all() else p[scored], observed=chose_b if scored.all() else chose_b[scored])
+    pm.Bernoulli(
+        "response", p if scored.all() else p[scored], observed=chose_b if scored.all() else chose_b[scored]
+    )
 
 
 def _by_person(trials: pd.DataFrame, values) -> np.ndarray:
@@ -67,7 +69,9 @@ def pairwise_model(trials: pd.DataFrame) -> pm.Model:
     return model
 
 
-def exemplar_sse_fit(items: np.ndarray, is_a: np.ndarray, share_a: np.ndarray, rng, starts: int = 10) -> float:
+def exemplar_sse_fit(
+    items: np.ndarray, is_a: np.ndarray, share_a: np.ndarray, rng, starts: int = 10
+) -> float:
     """One segment's exemplar fit, with vectorised NumPy and SciPy's finite differences."""
     gaps = np.abs(items[:, None] - items)
 

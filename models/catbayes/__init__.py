@@ -1,1 +1,36 @@
-"""catbayes."""
+"""Hierarchical Bayesian models of category learning."""
+
+from importlib import import_module
+from typing import Any
+
+# Names load on first use, so that `--help` and input errors do not wait for PyMC.
+_EXPORTS = {
+    "analysis": ("analyse", "demo", "fit_all"),
+    "comparison": ("compare",),
+    "convergence": ("convergence_table",),
+    "errors": ("InputError",),
+    "estimates": ("attention_modes", "contrasts", "participant_estimates", "population_estimates"),
+    "fitting": ("fit",),
+    "model": ("build_model",),
+    "point_fits": ("losses", "point_fit"),
+    "prediction": ("predict", "simulate"),
+    "priors": ("Prior",),
+    "reporting.analysis_page": ("report",),
+    "sampling.step": ("ModeStep",),
+    "scoring": ("log_likelihood",),
+    "settings": ("model_settings",),
+    "storage": ("load", "save", "trials_of"),
+    "trials": ("read_trials", "summarise", "write_csv"),
+}
+__all__ = sorted(name for names in _EXPORTS.values() for name in names)
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

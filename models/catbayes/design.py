@@ -47,6 +47,11 @@ def label_codes(trials: pd.DataFrame, column: str) -> np.ndarray:
     return trials[column].cat.codes.to_numpy(int)
 
 
+def observed_trials(trials: pd.DataFrame) -> np.ndarray:
+    """The row of each scored response. A pooled row appears once for each of its responses."""
+    return np.repeat(np.arange(len(trials)), counts(trials) * trials["response"].notna().to_numpy())
+
+
 def _distinct(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sort by these keys. Gives one position per distinct combination, and each position's combination."""
     order = np.lexsort(keys[::-1])
@@ -90,9 +95,12 @@ def check_memory(trials: pd.DataFrame, settings: Settings) -> None:
 
 
 def _given_prototypes(table: dict[str, dict], labels: list[str], stimuli: Stimuli) -> np.ndarray:
-    if sorted(table) != sorted(labels):
-        raise InputError(f"The prototypes are for the categories {sorted(table)}, but the trials have {labels}.")
-    return np.array([stimuli.encode(label, table[label]) for label in labels])
+    described = {str(label).lower(): values for label, values in table.items()}
+    if set(described) != {label.lower() for label in labels}:
+        raise InputError(
+            f"The prototypes are for the categories {sorted(table)}, but the trials have {labels}."
+        )
+    return np.array([stimuli.encode(label, described[label.lower()]) for label in labels])
 
 
 def _pair_tables(
@@ -110,7 +118,9 @@ def _pair_tables(
         pairs, places = [], []
         for store, trials in zip(stores, own_trials, strict=True):
             probes, probe_row[trials] = np.unique(stimuli.of_trial[trials], return_inverse=True)
-            needed, place = np.unique(difference[probes[:, None] * n_stimuli + store.items], return_inverse=True)
+            needed, place = np.unique(
+                difference[probes[:, None] * n_stimuli + store.items], return_inverse=True
+            )
             pairs.append(np.column_stack(np.divmod(first[needed], n_stimuli)))
             places.append(place.reshape(len(probes), -1)[:, store.trace_item])
         if n_cells * np.mean([len(own) for own in pairs]) < direct_cost:
@@ -164,7 +174,13 @@ def arrange(
         n_stamps, first_trace = n_stamps + store.stamps.size, first_trace + len(store.trace_item)
         if settings.family.prototypes and isinstance(settings.prototypes, str):
             found, current = build_prototypes(
-                stimuli.points, stimuli.columns, stimulus[own], taught[own], count[own], n_categories, settings
+                stimuli.points,
+                stimuli.columns,
+                stimulus[own],
+                taught[own],
+                count[own],
+                n_categories,
+                settings,
             )
             prototype[own] = np.where(current >= 0, current + n_points, -1)
             points.append(found)
@@ -177,7 +193,9 @@ def arrange(
     unit_cells = _starts(unit[used[cell_trial]], n_units)
     by_cell, by_probe = [unit[used], run[used], cell_of], [unit[used], run[used], stimulus[used], cell_of]
     direct_cost = n_items[used[_distinct(*by_probe)[0]]].sum()
-    pairs, places, probe_row = _pair_tables(stimuli, stores, own_trials, len(_distinct(*by_cell)[0]), direct_cost)
+    pairs, places, probe_row = _pair_tables(
+        stimuli, stores, own_trials, len(_distinct(*by_cell)[0]), direct_cost
+    )
     n_traces_of = np.array([len(store.trace_item) for store in stores])
     first_place = _offsets([own.ravel() for own in places])[:-1] - (np.cumsum(n_traces_of) - n_traces_of)
     all_pairs = np.concatenate(pairs)

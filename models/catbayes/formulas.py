@@ -10,7 +10,7 @@ from catbayes.errors import InputError
 from catbayes.layout import progress
 
 # formulaic would evaluate any Python. Only these forms reach it, so a study file cannot run code.
-_CALL = re.compile(r"(?:C|log|scale|center)\((\w+)\)")
+_CALL = re.compile(r"(?:C|log)\((\w+)\)")
 
 
 @dataclass
@@ -47,7 +47,7 @@ def _covariates(formula: str, factors: list[str], trials: pd.DataFrame) -> pd.Da
         name = call[1] if call else factor
         if name not in trials:
             raise InputError(
-                f"The formula {formula!r} uses {factor!r}, which is not a column, nor C, log, scale or center "
+                f"The formula {formula!r} uses {factor!r}, which is not a column, nor C or log "
                 f"of one. The columns are: {', '.join(trials.columns)}."
             )
         if name == "response":
@@ -58,8 +58,11 @@ def _covariates(formula: str, factors: list[str], trials: pd.DataFrame) -> pd.Da
                 f"participant {trials['participant'][empty].iloc[0]!r}. Fill it in, or filter those rows out."
             )
         column = trials[name]
+        fitted = column.iloc[: trials.attrs.get("fitted_rows")]
         if column.nunique() < 2:
-            raise InputError(f"Column {name!r} has one value, so its effect in {formula!r} cannot be identified.")
+            raise InputError(
+                f"Column {name!r} has one value, so its effect in {formula!r} cannot be identified."
+            )
         if not pd.api.types.is_numeric_dtype(column):
             table[name] = column.astype(str).astype(object)
         elif call:
@@ -68,7 +71,7 @@ def _covariates(formula: str, factors: list[str], trials: pd.DataFrame) -> pd.Da
             table[name] = pd.Series(progress(trials))
         else:
             # Centred, so that the intercept's prior describes an average person.
-            table[name] = column - column.mean() if column.nunique() > 2 or column.abs().max() > 1 else column
+            table[name] = column if fitted.isin([0, 1]).all() else column - fitted.mean()
     return pd.DataFrame(table, index=trials.index)
 
 
@@ -86,7 +89,7 @@ def _model_matrix(formula: str, trials: pd.DataFrame) -> pd.DataFrame:
         for factor in factors:
             if factor.eval_method.value != "lookup" and not _CALL.fullmatch(factor.expr):
                 raise InputError(
-                    f"The formula {formula!r} may use columns, and C, log, scale or center of a column, but not "
+                    f"The formula {formula!r} may use columns, and C or log of a column, but not "
                     f"{factor.expr!r}. Add it to the table as a column."
                 )
         with np.errstate(all="ignore"):
@@ -95,9 +98,15 @@ def _model_matrix(formula: str, trials: pd.DataFrame) -> pd.DataFrame:
     except (FormulaicError, SyntaxError) as error:
         raise InputError(f"Cannot read the formula {formula!r}: {str(error).splitlines()[0]}") from None
     if not np.isfinite(matrix.to_numpy(float)).all():
-        raise InputError(f"The formula {formula!r} gives values that are not finite. A log needs positive values.")
+        raise InputError(
+            f"The formula {formula!r} gives values that are not finite. A log needs positive values."
+        )
     scored = matrix.to_numpy(float)[trials["response"].notna() | trials["response"].isna().all()]
-    if matrix.empty or np.linalg.matrix_rank(scored / np.abs(matrix.to_numpy(float)).max(0).clip(1e-300)) < matrix.shape[1]:
+    if (
+        matrix.empty
+        or np.linalg.matrix_rank(scored / np.abs(matrix.to_numpy(float)).max(0).clip(1e-300))
+        < matrix.shape[1]
+    ):
         raise InputError(
             f"The terms of {formula!r} cannot be identified: on the scored trials, one is constant or repeats "
             "the others. Remove it."
@@ -108,7 +117,9 @@ def _model_matrix(formula: str, trials: pd.DataFrame) -> pd.DataFrame:
 def _multiple(column: np.ndarray, of: np.ndarray, unit: np.ndarray) -> np.ndarray | None:
     """Each unit's factor, if the column is `of` times something that is constant within units."""
     factor = np.bincount(unit, column * of) / np.bincount(unit, of * of).clip(1e-300)
-    return factor if np.allclose(factor[unit] * of, column, rtol=0, atol=1e-9 * np.abs(column).max()) else None
+    return (
+        factor if np.allclose(factor[unit] * of, column, rtol=0, atol=1e-9 * np.abs(column).max()) else None
+    )
 
 
 def coefficients(formula: str, trials: pd.DataFrame, unit: np.ndarray) -> list[Coefficient]:
@@ -129,5 +140,7 @@ def coefficients(formula: str, trials: pd.DataFrame, unit: np.ndarray) -> list[C
         coefficient.between.append(Predictor(str(label), factor, change, index in baseline))
     levels = [predictor.values for predictor in found[0].between if predictor.baseline]
     if not levels or not np.allclose(sum(levels), 1):
-        raise InputError(f"The formula {formula!r} needs an intercept, or a between-person factor in its place.")
+        raise InputError(
+            f"The formula {formula!r} needs an intercept, or a between-person factor in its place."
+        )
     return found

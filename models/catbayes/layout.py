@@ -38,8 +38,9 @@ def column_names(name: str, trials: pd.DataFrame) -> list[str]:
 def progress(trials: pd.DataFrame) -> np.ndarray:
     """The segment, coded from -0.5 to 0.5."""
     segment = trials["segment"].to_numpy(float)
-    span = np.ptp(segment)
-    return (segment - segment.min()) / span - 0.5 if span else np.zeros(len(segment))
+    fitted = segment[: trials.attrs.get("fitted_rows")]  # trials added for prediction keep the fit's coding
+    span = np.ptp(fitted)
+    return (segment - fitted.min()) / span - 0.5 if span else np.zeros(len(segment))
 
 
 def sensitivity_unit(stimuli: Stimuli, settings: Settings) -> float:
@@ -52,7 +53,9 @@ def set_values(trials: pd.DataFrame, settings: Settings) -> dict[str, Any]:
     for name, value in settings.set.items():
         labels = elements(name, trials)
         if labels and len(value) != len(labels):
-            raise InputError(f"{name} needs {len(labels)} values, for {', '.join(labels)}, but got {len(value)}.")
+            raise InputError(
+                f"{name} needs {len(labels)} values, for {', '.join(labels)}, but got {len(value)}."
+            )
     return dict(settings.set)
 
 
@@ -72,7 +75,9 @@ def build_layout(
         parameter = PARAMETERS[name]
         scales = {term.on_link_scale for term in terms if term.parameter == name}
         at_zero_shift = 0.5 if parameter.link == "logit" else 1.0
-        value = 0 if False in scales else at_zero_shift if scales else values.get(name, parameter.neutral or 0)
+        value = (
+            0 if False in scales else at_zero_shift if scales else values.get(name, parameter.neutral or 0)
+        )
         width = len(column_names(name, trials))
         base[:, first : first + width] = value if parameter.per else np.reshape(value, (-1, 1))
     for slope, moved in SLOPES.items():

@@ -15,7 +15,7 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from pytensor.tensor.rewriting.basic import register_specialize
 
-from catbayes.design import counts, label_codes
+from catbayes.design import label_codes, observed_trials
 from catbayes.hierarchy import Hierarchy
 from catbayes.kernel.arrays import LOG_LIKELIHOOD, WEIGHTED_SUM
 from catbayes.kernel.equations import workspace
@@ -27,13 +27,17 @@ class Responses:
 
     def __init__(self, hierarchy: Hierarchy) -> None:
         self.design, self.layout = hierarchy.arranged.design, hierarchy.layout
-        response = label_codes(hierarchy.trials, "response")
-        self.trial = np.repeat(np.arange(len(response)), counts(hierarchy.trials) * (response >= 0))
-        self.observed, self.row = response[self.trial], hierarchy.arranged.row[self.trial]
+        trial = observed_trials(hierarchy.trials)
+        self.observed, self.row = (
+            label_codes(hierarchy.trials, "response")[trial],
+            hierarchy.arranged.row[trial],
+        )
 
     def probabilities(self, vectors: np.ndarray) -> np.ndarray:
         work, vectors = workspace(self.design, self.layout), np.array(vectors, order="C")
-        rows = [probabilities(self.design, self.layout, u, vectors[u : u + 1], work) for u in range(len(vectors))]
+        rows = [
+            probabilities(self.design, self.layout, u, vectors[u : u + 1], work) for u in range(len(vectors))
+        ]
         return np.concatenate(rows)[self.row, :, 0]
 
     def objective(self, kind: int, weights: np.ndarray, vectors: np.ndarray) -> tuple[float, np.ndarray]:
@@ -55,7 +59,9 @@ class _KernelOp(Op):
 
     def make_node(self, *inputs: Any) -> Apply:
         tensors = [pt.as_tensor(value).astype("float64") for value in inputs]
-        return Apply(self, tensors, [pt.tensor(dtype="float64", shape=shape) for shape in self.shapes(tensors[0])])
+        return Apply(
+            self, tensors, [pt.tensor(dtype="float64", shape=shape) for shape in self.shapes(tensors[0])]
+        )
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
         for cell, value in zip(output_storage, self.compute(*inputs), strict=True):
@@ -92,7 +98,9 @@ class Pointwise(_KernelOp):
         return [(len(self.responses.row),)]
 
     def compute(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        chosen = np.take_along_axis(self.responses.probabilities(inputs[0]), self.responses.observed[:, None], 1)
+        chosen = np.take_along_axis(
+            self.responses.probabilities(inputs[0]), self.responses.observed[:, None], 1
+        )
         return [np.log(chosen[:, 0].clip(SMALLEST_PROBABILITY))]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:

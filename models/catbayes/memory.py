@@ -38,11 +38,20 @@ def _first_of_each(values: np.ndarray) -> np.ndarray:
 def _storing_trials(stimulus: np.ndarray, taught: np.ndarray, every: bool) -> np.ndarray:
     """The trials that add a trace."""
     lessons = np.flatnonzero(taught >= 0)
-    return lessons if every else lessons[_first_of_each(stimulus[lessons] * (taught.max() + 1) + taught[lessons])]
+    return (
+        lessons
+        if every
+        else lessons[_first_of_each(stimulus[lessons] * (taught.max() + 1) + taught[lessons])]
+    )
 
 
 def build_store(
-    stimulus: np.ndarray, taught: np.ndarray, clock: np.ndarray, count: np.ndarray, n_categories: int, settings: Settings
+    stimulus: np.ndarray,
+    taught: np.ndarray,
+    clock: np.ndarray,
+    count: np.ndarray,
+    n_categories: int,
+    settings: Settings,
 ) -> Store:
     """`taught` is the category given as feedback, or -1."""
     n_trials, every = len(stimulus), settings.traces == "every"
@@ -75,7 +84,11 @@ def build_store(
         stored = births < np.arange(n_trials)[:, None] if len(stamps) > 1 else True
         oldest = np.min(stamps, axis=1, where=stored, initial=clock[-1])
         longest_lag = np.maximum(clock - oldest, 0)
-    state = np.arange(n_trials) if settings.forgets else _seen(lessons if every else np.sort(births), n_trials, settings)
+    state = (
+        np.arange(n_trials)
+        if settings.forgets
+        else _seen(lessons if every else np.sort(births), n_trials, settings)
+    )
     return Store(
         items=items,
         n_items=_seen(lessons[_first_of_each(item)], n_trials, settings),

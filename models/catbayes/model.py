@@ -42,7 +42,7 @@ def _variable(name: str, prior: Prior, dims: tuple[str, ...]) -> Any:
 
 def _participant_values(effect: Effect) -> Any:
     """Declare an effect's variables. Gives its values on the link scale, as (units, elements)."""
-    own = (effect.dim,) if effect.dim else ()
+    own = effect.dims
     location = sum(
         pt.dot(mean.design, variable.reshape((mean.design.shape[1], len(effect.basis))))
         for mean in effect.means
@@ -50,7 +50,11 @@ def _participant_values(effect: Effect) -> Any:
     )
     spread = _variable(f"{effect.name}_sd", effect.sd_prior, ())
     dims = ("participant", *own)
-    z = pm.ZeroSumNormal(f"{effect.name}_z", dims=dims) if own else pm.Normal(f"{effect.name}_z", dims=dims)[:, None]
+    z = (
+        pm.ZeroSumNormal(f"{effect.name}_z", dims=dims)
+        if own
+        else pm.Normal(f"{effect.name}_z", dims=dims)[:, None]
+    )
     values = location + spread * z
     pm.Deterministic(effect.name, _INVERSE_LINKS[effect.link](values if own else values[:, 0]), dims=dims)
     return values

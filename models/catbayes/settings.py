@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from numbers import Integral
 from typing import Any
 
 from catbayes.errors import InputError
@@ -26,9 +27,9 @@ HELP = {
 }
 
 
-def _choose(what: str, value: Any, choices: Sequence[str]) -> None:
+def choose(what: str, value: Any, choices: Sequence[str]) -> None:
     if value not in choices:
-        raise InputError(f"Unknown {what} {value!r}. Choose from: {', '.join(choices)}.")
+        raise InputError(f"Unknown {what} {value!r}. Choose from: {', '.join(choices[:30])}.")
 
 
 def as_list(value: Any) -> list[Any]:
@@ -38,7 +39,7 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if hasattr(value, "__iter__") else [value]
 
 
-def _checked_value(name: str, value: Any) -> float | tuple[float, ...]:
+def checked_value(name: str, value: Any) -> float | tuple[float, ...]:
     parameter = PARAMETERS[name]
     try:
         values = [float(part) for part in as_list(value)]
@@ -108,6 +109,20 @@ class Settings:
         return asdict(self)
 
 
+@dataclass(frozen=True)
+class Sampling:
+    seed: int = 1
+    draws: int = 1000  # kept per chain
+    max_iterations: int = 100_000  # per chain, warm-up included
+
+    def __post_init__(self) -> None:
+        for name, low, high in [("seed", 0, 2**63 - 1), ("draws", 25, 20_000), ("max_iterations", 1, 10**9)]:
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or not low <= int(value) <= high:
+                raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
+            object.__setattr__(self, name, int(value))
+
+
 def _prototype_table(source: Any) -> dict[str, dict[str, Any]]:
     from catbayes.side_tables import read_prototypes
 
@@ -119,23 +134,25 @@ def model_settings(model: str | Settings, **options: Any) -> Settings:
     given = {key: value for key, value in options.items() if value is not None}
     if isinstance(model, Settings):
         return model_settings(**{**model.as_dict(), **given}) if given else model
-    _choose("model", model, list(MODELS))
+    choose("model", model, list(MODELS))
     for key, value in given.items():
-        _choose("option", key, [f.name for f in fields(Settings)][1:])
+        choose("option", key, [f.name for f in fields(Settings)][1:])
         if key in CHOICES:
-            _choose(key, value, CHOICES[key])
+            choose(key, value, CHOICES[key])
     prototypes = given.get("prototypes", "mean")
-    if not isinstance(prototypes, Mapping) and not (isinstance(prototypes, str) and prototypes in ("mean", "modal")):
+    if not isinstance(prototypes, Mapping) and not (
+        isinstance(prototypes, str) and prototypes in ("mean", "modal")
+    ):
         given["prototypes"] = _prototype_table(prototypes)
     formulas = given.get("formulas", ())
     given["formulas"] = (formulas,) if isinstance(formulas, str) else tuple(formulas)
     given["free"] = tuple(sorted(set(as_list(given.get("free", ())))))
     given["priors"] = {name: str(prior) for name, prior in given.get("priors", {}).items()}
     for name in given["free"]:
-        _choose("free parameter", name, OPTIONAL)
+        choose("free parameter", name, OPTIONAL)
     for name in given.get("set", {}):
-        _choose("parameter", name, list(PARAMETERS))
-    given["set"] = {name: _checked_value(name, value) for name, value in given.get("set", {}).items()}
+        choose("parameter", name, list(PARAMETERS))
+    given["set"] = {name: checked_value(name, value) for name, value in given.get("set", {}).items()}
     settings = Settings(model, **{"name": model, **given})
     _refuse_contradictions(settings)
     return settings

@@ -8,6 +8,8 @@ import pandas as pd
 
 from catbayes.errors import InputError
 from catbayes.trials import features
+from catbayes.trials.cells import keys
+from catbayes.trials.columns import find
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Stimuli:
     own_column: np.ndarray  # (stimuli, features): the column on which each is compared
     columns: list[slice]  # per feature
     values: dict[str, list[str] | None]  # per feature: the text values, if it is text
+    standardised: dict[str, list[float]]  # the mean and SD that the reader took out of a feature
 
     @property
     def scale(self) -> float:
@@ -33,13 +36,15 @@ class Stimuli:
         """The point for a prototype that a user describes."""
         point = np.zeros(self.points.shape[1])
         for name, (own, text) in zip(self.values, self._features(), strict=True):
-            if name not in described:
+            if not (column := find(described, name)):
                 raise InputError(f"The prototype of {label!r} has no value for the feature {name!r}.")
-            value = described[name]
+            value, (mean, sd) = described[column], self.standardised.get(name, (0, 1))
             try:
-                point[own] = np.equal(text, str(value)) if text else float(value)
+                point[own] = keys(text).eq(keys([value])[0]) if text else (float(value) - mean) / sd
             except ValueError:
-                raise InputError(f"The prototype of {label!r} needs a number for {name!r}, not {value!r}.") from None
+                raise InputError(
+                    f"The prototype of {label!r} needs a number for {name!r}, not {value!r}."
+                ) from None
         return point
 
 
@@ -56,4 +61,11 @@ def find_stimuli(trials: pd.DataFrame) -> Stimuli:
         own.append(width + codes * text)
         columns.append(slice(width, width := width + blocks[-1].shape[1]))
         values[name] = list(levels) if text else None
-    return Stimuli(of_trial, np.hstack(blocks), np.column_stack(own), columns, values)
+    return Stimuli(
+        of_trial,
+        np.hstack(blocks),
+        np.column_stack(own),
+        columns,
+        values,
+        trials.attrs.get("standardised", {}),
+    )

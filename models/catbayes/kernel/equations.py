@@ -47,7 +47,9 @@ def _linear(layout: Layout, cell: int, slot: int, vector: Numbers, zero: Number)
 
 
 @hot
-def _cell_parameters(layout: Layout, unit: int, bias: int, vector: Numbers, out: Numbers, zero: Number) -> None:
+def _cell_parameters(
+    layout: Layout, unit: int, bias: int, vector: Numbers, out: Numbers, zero: Number
+) -> None:
     n_slots, first = len(layout.varies), layout.unit_cells[unit]
     for cell in range(first, layout.unit_cells[unit + 1]):
         values = after(out, (cell - first) * n_slots)
@@ -140,13 +142,23 @@ def _log_evidence(design: Design, store: int, row: int, k: int, values: Numbers,
 
 @inline
 def _exemplar_choices(
-    design: Design, n_categories: int, group: int, values: Numbers, tables: Numbers, strength: Numbers, out: Numbers
+    design: Design,
+    n_categories: int,
+    group: int,
+    values: Numbers,
+    tables: Numbers,
+    strength: Numbers,
+    out: Numbers,
 ) -> None:
     """`tables` holds the group's distances, then its similarities."""
     similarity, store = after(tables, design.max_pairs), at(design.group_store, group)
     background, lapse, bias = values[BACKGROUND], values[LAPSE], after(values, ATTENTION + design.n_features)
     for row in range(at(design.group_rows, group), at(design.group_rows, group + 1)):
-        stamps, clock, pairs = at(design.row_stamps, row), at(design.row_clock, row), at(design.row_pairs, row)
+        stamps, clock, pairs = (
+            at(design.row_stamps, row),
+            at(design.row_clock, row),
+            at(design.row_pairs, row),
+        )
         total = like(background, 0.0)
         for k in range(n_categories):
             first = at(design.store_traces, store * n_categories + k)
@@ -160,7 +172,9 @@ def _exemplar_choices(
             elif design.weighted:
                 for trace in range(first, stop):
                     short_loop()
-                    evidence += similarity[at(design.trace_pair, pairs + trace)] * at(design.stamps, stamps + trace)
+                    evidence += similarity[at(design.trace_pair, pairs + trace)] * at(
+                        design.stamps, stamps + trace
+                    )
             else:
                 for trace in range(first, stop):
                     short_loop()
@@ -183,14 +197,26 @@ def _exemplar_choices(
 
 @inline
 def _mix_in_prototypes(
-    design: Design, n_categories: int, group: int, values: Numbers, distance: Numbers, choice: Numbers, out: Numbers
+    design: Design,
+    n_categories: int,
+    group: int,
+    values: Numbers,
+    distance: Numbers,
+    choice: Numbers,
+    out: Numbers,
 ) -> None:
-    first_row, share, rate = at(design.group_rows, group), values[PROTOTYPE_SHARE], -values[PROTOTYPE_SENSITIVITY]
+    first_row, share, rate = (
+        at(design.group_rows, group),
+        values[PROTOTYPE_SHARE],
+        -values[PROTOTYPE_SENSITIVITY],
+    )
     lapse = values[LAPSE]
     for row in range(first_row, at(design.group_rows, group + 1)):
         own, changed = row * n_categories, row == first_row
         for k in range(n_categories):
-            changed = changed or at(design.row_prototype, own + k) != at(design.row_prototype, own + k - n_categories)
+            changed = changed or at(design.row_prototype, own + k) != at(
+                design.row_prototype, own + k - n_categories
+            )
         if changed:
             for k in range(n_categories):
                 pair = at(design.row_prototype, own + k)
@@ -204,7 +230,13 @@ def _mix_in_prototypes(
 
 @inline
 def _choices(
-    design: Design, n_categories: int, group: int, values: Numbers, tables: Numbers, strength: Numbers, out: Numbers
+    design: Design,
+    n_categories: int,
+    group: int,
+    values: Numbers,
+    tables: Numbers,
+    strength: Numbers,
+    out: Numbers,
 ) -> None:
     if design.exemplars:
         _exemplar_choices(design, n_categories, group, values, tables, strength, out)
@@ -227,7 +259,9 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
 
     n_lags = design.unit_lags[unit] + 1
     if design.forgets:
-        for cell in range(layout.unit_cells[unit + 1] - layout.unit_cells[unit] if layout.varies[DECAY] else 1):
+        for cell in range(
+            layout.unit_cells[unit + 1] - layout.unit_cells[unit] if layout.varies[DECAY] else 1
+        ):
             rate = -parameters[cell * n_slots + DECAY]
             for lag in range(n_lags):
                 strengths[cell * n_lags + lag] = exp(rate * at(design.ages, lag))
@@ -246,7 +280,9 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
                 measured, measured_for = 0, (store, own_probe)
             for pair in range(first + measured, first + n_pairs):
                 probe = max(own_probe, at(design.pairs, 2 * pair))
-                distance[pair - first] = _distance(design, probe, at(design.pairs, 2 * pair + 1), attention, zero)
+                distance[pair - first] = _distance(
+                    design, probe, at(design.pairs, 2 * pair + 1), attention, zero
+                )
             measured = max(measured, n_pairs)
             rate = -values[SENSITIVITY]
             for pair in range(n_pairs):
@@ -255,7 +291,9 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
             # All of the unit's distances at once or, if attention changes, only those that this group uses.
             n_wanted = design.unit_prototype_pairs[unit + 1] - first_prototype
             for i in range((stop_row - first_row) * n_categories if layout.varies[ATTENTION] else n_wanted):
-                pair = at(design.row_prototype, first_row * n_categories + i) if layout.varies[ATTENTION] else i
+                pair = (
+                    at(design.row_prototype, first_row * n_categories + i) if layout.varies[ATTENTION] else i
+                )
                 if pair >= 0:
                     probe = at(design.prototype_pairs, 2 * (first_prototype + pair))
                     point = at(design.prototype_pairs, 2 * (first_prototype + pair) + 1)

@@ -72,7 +72,9 @@ def _sse(design: Design, unit: int, probability: Numbers, shares: np.ndarray, ze
 
 
 @hot
-def batch_log_likelihood(design: Design, layout: Layout, unit: int, work: np.ndarray, out: np.ndarray) -> None:
+def batch_log_likelihood(
+    design: Design, layout: Layout, unit: int, work: np.ndarray, out: np.ndarray
+) -> None:
     """Eight log-likelihoods. `work` is (numbers, lanes), and starts with the eight parameter vectors."""
     zero = lanes(0.0)
     probability = response_probabilities(design, layout, unit, numbers(work, zero), zero)
@@ -118,7 +120,13 @@ def objective(
 
 @entry
 def objectives(
-    design: Design, layout: Layout, first: int, kind: int, weights: np.ndarray, vectors: np.ndarray, work: np.ndarray
+    design: Design,
+    layout: Layout,
+    first: int,
+    kind: int,
+    weights: np.ndarray,
+    vectors: np.ndarray,
+    work: np.ndarray,
 ) -> tuple[float, np.ndarray]:
     """`objective` summed over consecutive units, each with its own row of `vectors`."""
     gradients = np.empty(vectors.shape)
@@ -129,7 +137,9 @@ def objectives(
 
 
 @entry
-def probabilities(design: Design, layout: Layout, unit: int, vectors: np.ndarray, work: np.ndarray) -> np.ndarray:
+def probabilities(
+    design: Design, layout: Layout, unit: int, vectors: np.ndarray, work: np.ndarray
+) -> np.ndarray:
     """P(response) as (the unit's rows, categories, parameter vectors)."""
     first, stop = unit_rows(design, unit)
     n_vectors, size = vectors.shape

@@ -70,7 +70,10 @@ class _Code:
     def above(self, limit: "_Code", then: "_Code | None", otherwise: "_Code | None") -> "_Code":
         """None stands for zero."""
         yes, no = ((choice or self.constant(0.0)).value for choice in (then, otherwise))
-        return _Code(self.builder, self.builder.select(self.builder.fcmp_ordered(">", self.value, limit.value), yes, no))
+        return _Code(
+            self.builder,
+            self.builder.select(self.builder.fcmp_ordered(">", self.value, limit.value), yes, no),
+        )
 
 
 type _Parts = tuple[_Code, _Code | None]  # a value, and its derivatives if it has any
@@ -78,7 +81,9 @@ type _Parts = tuple[_Code, _Code | None]  # a value, and its derivatives if it h
 
 def _parts(context: Any, builder: ir.IRBuilder, kind: Any, value: ir.Value) -> _Parts:
     if kind == DUAL:
-        return _Code(builder, builder.extract_value(value, 1)), _Code(builder, builder.extract_value(value, 0))
+        return _Code(builder, builder.extract_value(value, 1)), _Code(
+            builder, builder.extract_value(value, 0)
+        )
     if kind != LANES:
         value = vm.broadcast(builder, context.cast(builder, value, kind, types.float64))
     return _Code(builder, value), None
@@ -212,7 +217,9 @@ def _across_lanes(name: str, *start: float) -> Any:
     def lower(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
         operands = [*map(ir.DoubleType(), start), args[0]]
         signature = ir.FunctionType(ir.DoubleType(), [operand.type for operand in operands])
-        function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.vector.reduce.{name}.v{WIDTH}f64")
+        function = cgutils.get_or_insert_function(
+            builder.module, signature, f"llvm.vector.reduce.{name}.v{WIDTH}f64"
+        )
         return builder.call(function, operands, fastmath=("reassoc", "nnan"))
 
     return types.float64(LANES), lower

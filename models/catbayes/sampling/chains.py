@@ -46,8 +46,21 @@ def advance(
         for j in range(len(tuning.rates)):
             if rng.random() < tuning.rates[j]:
                 direction, step_size = tuning.directions[j], tuning.step_sizes[j]
-                moved = move_jointly(design, layout, population, tuning.sites, direction, step_size, state, for_joint, work, rng)
+                moved = move_jointly(
+                    design,
+                    layout,
+                    population,
+                    tuning.sites,
+                    direction,
+                    step_size,
+                    state,
+                    for_joint,
+                    work,
+                    rng,
+                )
                 tally.joint[j, 0] += 1
                 tally.joint[j, 1] += moved / CHAINS
                 if adapt:
-                    tuning.step_sizes[j] *= exp(1.5 * (moved / CHAINS - JOINT_ACCEPTANCE) / tally.joint[j, 0] ** 0.6)
+                    tuning.step_sizes[j] *= exp(
+                        1.5 * (moved / CHAINS - JOINT_ACCEPTANCE) / tally.joint[j, 0] ** 0.6
+                    )

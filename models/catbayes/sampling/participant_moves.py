@@ -42,7 +42,11 @@ def participant_scratch(sites: Sites) -> ParticipantScratch:
     size = sites.shift.shape[2]
     mixtures = aligned_rows(CHAINS * banks, rows).reshape(CHAINS, banks, rows, WIDTH)
     return ParticipantScratch(
-        mixtures, np.empty((2, CHAINS, size)), np.empty((WIDTH, size)), aligned_rows(1, 1)[0], np.empty((3, WIDTH))
+        mixtures,
+        np.empty((2, CHAINS, size)),
+        np.empty((WIDTH, size)),
+        aligned_rows(1, 1)[0],
+        np.empty((3, WIDTH)),
     )
 
 

@@ -74,7 +74,9 @@ class Proposals:
         self.n_units, self.size = len(design.unit_lags), layout.n_coordinates
         self.work = workspace(design, layout).reshape(-1, WIDTH)
         banks = 1 if self.size <= 4 else 2 if self.size <= 9 else 4
-        self.sites = Sites(*(aligned(self.n_units, banks, rows, WIDTH) for rows in (self.size**2, self.size, 1)))
+        self.sites = Sites(
+            *(aligned(self.n_units, banks, rows, WIDTH) for rows in (self.size**2, self.size, 1))
+        )
         self.n_components = banks * WIDTH - 1
         self.efficiency = np.zeros(self.n_units)  # of importance sampling, when last measured
 
@@ -98,7 +100,9 @@ class Proposals:
         covariance = np.linalg.inv(precision * _outer(reference.sd) + np.eye(self.size))
         centre = _times(covariance, pull * reference.sd)
         log_weight = level[..., 0] + 0.5 * (
-            ((pull + shift) * origin).sum(-1) + (centre * pull * reference.sd).sum(-1) + np.linalg.slogdet(covariance)[1]
+            ((pull + shift) * origin).sum(-1)
+            + (centre * pull * reference.sd).sum(-1)
+            + np.linalg.slogdet(covariance)[1]
         )
         weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True)) + 1e-12
         return Gaussians(weight / weight.sum(axis=1, keepdims=True), centre, covariance)
@@ -108,11 +112,21 @@ class Proposals:
         n_walkers = WIDTH * int(np.clip(self.size - 3, 2, 8))
         steps = 35 * int(np.clip(self.size, 2, 12))
         points, density = explore(
-            self.design, self.layout, unit, reference.mean[unit], reference.sd, n_walkers, steps, self.work, self.rng
+            self.design,
+            self.layout,
+            unit,
+            reference.mean[unit],
+            reference.sd,
+            n_walkers,
+            steps,
+            self.work,
+            self.rng,
         )
         return points[density > density.max() - self.size - 10]
 
-    def weigh(self, unit: int, mean: np.ndarray, sd: np.ndarray, given: np.ndarray, draws: int) -> tuple[np.ndarray, ...]:
+    def weigh(
+        self, unit: int, mean: np.ndarray, sd: np.ndarray, given: np.ndarray, draws: int
+    ) -> tuple[np.ndarray, ...]:
         """The given points and new draws, with their log importance weights and log-likelihoods."""
         points = np.concatenate([given, np.zeros((draws, self.size))])
         arguments = (unit, mean, sd, points, len(given), self.work, self.rng)
@@ -127,7 +141,13 @@ class Proposals:
             tick()
 
     def _fit(
-        self, units: np.ndarray, reference: Reference, start: Gaussians, points: np.ndarray, weights: np.ndarray, rounds: int
+        self,
+        units: np.ndarray,
+        reference: Reference,
+        start: Gaussians,
+        points: np.ndarray,
+        weights: np.ndarray,
+        rounds: int,
     ) -> None:
         """EM, shrunk towards `start` so that a component with few effective points keeps its shape."""
         size, origin = self.size, reference.mean[units, None]
@@ -148,19 +168,27 @@ class Proposals:
             mixture = Gaussians(weight, start.centre + trust * shift, covariance)
             self._store(units, reference, mixture)
 
-    def refine(self, reference: Reference, draws: int, chosen: np.ndarray, known: list[np.ndarray] | None = None) -> None:
+    def refine(
+        self, reference: Reference, draws: int, chosen: np.ndarray, known: list[np.ndarray] | None = None
+    ) -> None:
         """One round of importance sampling and EM. `known` holds, per unit, equally many places that the
         posterior is known to reach: where the mixture misses them, a component moves there."""
         known = known or [np.empty((0, self.size))] * self.n_units
         n_known = len(known[0])
         for units in np.array_split(chosen, -(-len(chosen) // _BATCH)) if len(chosen) else []:
-            drawn = [self.weigh(unit, reference.mean[unit], reference.sd, known[unit], draws)[:2] for unit in units]
+            drawn = [
+                self.weigh(unit, reference.mean[unit], reference.sd, known[unit], draws)[:2] for unit in units
+            ]
             points, log_weights = (np.stack(part) for part in zip(*drawn, strict=True))
             weights = np.exp((log_weights - log_weights[:, n_known:].max(axis=1, keepdims=True)).clip(max=50))
             fresh = weights[:, n_known:]
             self.efficiency[units] = fresh.mean(axis=1) ** 2 / (fresh**2).mean(axis=1)
             mixture = self._load(units, reference)
-            self._reseed(mixture, (points - reference.mean[units, None]) / reference.sd, weights / fresh.mean(1)[:, None])
+            self._reseed(
+                mixture,
+                (points - reference.mean[units, None]) / reference.sd,
+                weights / fresh.mean(1)[:, None],
+            )
             # Capping the largest weights keeps a few lucky draws from collapsing a component.
             cap = np.partition(fresh, -(top := int(np.sqrt(draws))), axis=1)[:, -top, None]
             weights = np.minimum(weights, cap)

@@ -49,7 +49,11 @@ class Sampler:
         self.slowest = 1.0  # the expected autocorrelation time, in iterations
         n_places = len(population.prior_pieces)
         self.tuning = Tuning(
-            self.proposals.sites, np.ones(self.n_units, int), np.eye(n_places), np.zeros(n_places), np.ones(n_places)
+            self.proposals.sites,
+            np.ones(self.n_units, int),
+            np.eye(n_places),
+            np.zeros(n_places),
+            np.ones(n_places),
         )
         self._new_tally()
         low, middle, high = prior_quantiles(population, np.array([[0.16], [0.5], [0.84]]))
@@ -59,32 +63,41 @@ class Sampler:
 
         starts = prior_quantiles(population, rng.uniform(0.15, 0.95, (CHAINS, n_places)))
         noise = rng.standard_normal((CHAINS, self.n_units, self.size))
-        self.move_to(starts, unit_means(population, starts) + noise * starts[:, None, population.coordinate_sd])
+        self.move_to(
+            starts, unit_means(population, starts) + noise * starts[:, None, population.coordinate_sd]
+        )
 
     def move_to(self, vectors: np.ndarray, units: np.ndarray) -> None:
         mean, sd = self.reference
-        likelihood = [self.proposals.weigh(unit, mean[unit], sd, units[:, unit], 0)[2] for unit in range(self.n_units)]
-        self.state = State(*(np.array(part, order="C") for part in (vectors, units, np.transpose(likelihood))))
+        likelihood = [
+            self.proposals.weigh(unit, mean[unit], sd, units[:, unit], 0)[2] for unit in range(self.n_units)
+        ]
+        self.state = State(
+            *(np.array(part, order="C") for part in (vectors, units, np.transpose(likelihood)))
+        )
 
     def _new_tally(self) -> None:
         n_places = len(self.tuning.rates)
-        self.tally = Tally(np.zeros((self.n_units, 2)), np.zeros((n_places, n_places)), np.zeros((n_places, 2)))
+        self.tally = Tally(
+            np.zeros((self.n_units, 2)), np.zeros((n_places, n_places)), np.zeros((n_places, 2))
+        )
         self._tallied = 0
 
     def advance(self, iterations: int, adapt: bool = False) -> None:
         target = (self.design, self.layout, self.population)
-        advance(*target, self.tuning, self.state, self.tally, iterations, adapt, self.proposals.work, self.rng)
+        advance(
+            *target, self.tuning, self.state, self.tally, iterations, adapt, self.proposals.work, self.rng
+        )
         self.iterations += iterations
         self._tallied += iterations
         self.tick(iterations)
 
-    def run(self, draws: int, thin: int = 1, adapt: bool = False) -> Draws:
-        kept = Draws(
-            np.empty((CHAINS, draws, len(self.tuning.rates))),
-            np.empty((CHAINS, draws, self.n_units, self.size)),
-            np.empty((CHAINS, draws)),
-        )
-        for draw in range(draws):
+    def room_for(self, draws: int) -> Draws:
+        shapes = [(len(self.tuning.rates),), (self.n_units, self.size), ()]
+        return Draws(*(np.empty((CHAINS, draws, *shape)) for shape in shapes))
+
+    def fill(self, kept: Draws, thin: int = 1, adapt: bool = False) -> Draws:
+        for draw in range(kept.population.shape[1]):
             self.advance(thin, adapt)
             kept.population[:, draw], kept.units[:, draw] = self.state.population, self.state.units
             kept.log_likelihood[:, draw] = self.state.log_likelihood.sum(axis=1)
@@ -106,14 +119,14 @@ class Sampler:
         self.advance(10)
         for window, length in enumerate(WINDOWS):
             self._new_tally()
-            self.adapt(self.run(length, adapt=True), 1, search=window in (1, 2))
+            self.adapt(self.fill(self.room_for(length), adapt=True), 1, search=window in (1, 2))
         self.settle()
 
     def settle(self) -> None:
         self.advance(SETTLING, adapt=True)
         self._new_tally()
 
-    def adapt(self, draws: Draws, thin: int, search: bool = False) -> None:
+    def adapt(self, draws: Draws, thin: float, search: bool = False) -> None:
         """Tune everything to these draws, which must then be discarded."""
         self._direct_effort(draws, thin)
         self._direct_joint_moves(draws.population)
@@ -135,7 +148,7 @@ class Sampler:
         self.proposals.refine(self.reference, self._importance_draws, hard, known)
         self._new_tally()
 
-    def _direct_effort(self, draws: Draws, thin: int) -> None:
+    def _direct_effort(self, draws: Draws, thin: float) -> None:
         """More proposals for those who accept few, or whose chains mix slowly all the same."""
         slowest = autocorrelation_times(draws.units).max(axis=-1) * thin
         by_mixing = self.tuning.effort * slowest / (2.5 * np.median(slowest))

@@ -58,7 +58,11 @@ def explore(
                     for i in range(size):
                         y[i] = mean[i] + sd[i] * rng.standard_normal()
                 elif rng.random() < 0.3:  # other walkers' differences follow ridges
-                    a, b, reach = int(rng.random() * n_walkers), int(rng.random() * n_walkers), 0.05 ** rng.random()
+                    a, b, reach = (
+                        int(rng.random() * n_walkers),
+                        int(rng.random() * n_walkers),
+                        0.05 ** rng.random(),
+                    )
                     for i in range(size):
                         y[i] = here[i] + reach * (x[a, i] - x[b, i])
                     prior_gain[lane] = log_population(y, mean, sd) - log_population(here, mean, sd)
@@ -78,7 +82,9 @@ def explore(
             for walker in range(n_walkers):
                 for i in range(size):
                     seen[left // gap, walker, i] = x[walker, i]
-                density[left // gap, walker] = likelihood[walker] + log_population(seen[left // gap, walker], mean, sd)
+                density[left // gap, walker] = likelihood[walker] + log_population(
+                    seen[left // gap, walker], mean, sd
+                )
     return seen.reshape(-1, size), density.reshape(-1)
 
 
@@ -103,7 +109,9 @@ def weigh(
     n_points, size = points.shape
     mixture, batch = mixture_space(sites), aligned_rows(1, 1)[0]
     prepare(sites, unit, mean, sd, EVEN_SHARE, mixture)
-    constant = lgamma(DEGREES / 2) - lgamma((DEGREES + size) / 2) + size / 2 * (log(DEGREES * pi) - log(2 * pi))
+    constant = (
+        lgamma(DEGREES / 2) - lgamma((DEGREES + size) / 2) + size / 2 * (log(DEGREES * pi) - log(2 * pi))
+    )
     for i in range(size):
         constant -= log(sd[i])
     weights, likelihood = np.empty(n_points), np.empty(n_points)

@@ -11,7 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from catbayes.jit import helper, hot, inline
-from catbayes.kernel.numbers import Number, Numbers, after, at, lane_max, lane_sum, lanes, larger, numbers, short_loop
+from catbayes.kernel.numbers import (
+    Number,
+    Numbers,
+    after,
+    at,
+    lane_max,
+    lane_sum,
+    lanes,
+    larger,
+    numbers,
+    short_loop,
+)
 from catbayes.kernel.vector_math import WIDTH
 
 DEGREES = 7.0  # of the t distributions that the mixture's components are widened into
@@ -44,7 +55,13 @@ def mixture_space(sites: Sites) -> np.ndarray:
 
 @hot
 def combine(
-    size: int, precision: Numbers, shift: Numbers, mean: Numbers, sd: Numbers, factor: Numbers, centre: Numbers
+    size: int,
+    precision: Numbers,
+    shift: Numbers,
+    mean: Numbers,
+    sd: Numbers,
+    factor: Numbers,
+    centre: Numbers,
 ) -> tuple[Number, Number]:
     """Multiply sites by populations, lane by lane. Gives log |factor|, and the log height of the product.
 
@@ -161,7 +178,9 @@ def site_shares(sites: Sites, unit: int, x: np.ndarray, space: np.ndarray) -> No
 
 
 @hot
-def prepare(sites: Sites, unit: int, mean: np.ndarray, sd: np.ndarray, even: float, space: np.ndarray) -> None:
+def prepare(
+    sites: Sites, unit: int, mean: np.ndarray, sd: np.ndarray, even: float, space: np.ndarray
+) -> None:
     """Fill `space` with the unit's mixture under this population, with a share `even` of it spread evenly."""
     size = len(mean)
     for bank in range(len(space)):
@@ -198,7 +217,9 @@ def log_proposal(space: np.ndarray, x: np.ndarray) -> float:
 
 
 @hot
-def displace(space: np.ndarray, bank: int, lane: int, x: np.ndarray, keep: float, scale: float, out: np.ndarray) -> None:
+def displace(
+    space: np.ndarray, bank: int, lane: int, x: np.ndarray, keep: float, scale: float, out: np.ndarray
+) -> None:
     """Keep part of x's offset from a component's centre, and add the standard normal draws in `out`."""
     size, rows = len(x), _rows(space, bank)
     first = FACTOR + size * size
@@ -218,7 +239,9 @@ def propose(space: np.ndarray, x: np.ndarray, step: float, rng: np.random.Genera
     """
     if step < 1:
         bank, lane = pick(space, RESPONSIBILITY, rng.random())
-        spread = (DEGREES + space[bank, SQUARED_DISTANCE, lane]) / (2 * rng.standard_gamma((DEGREES + len(x)) / 2))
+        spread = (DEGREES + space[bank, SQUARED_DISTANCE, lane]) / (
+            2 * rng.standard_gamma((DEGREES + len(x)) / 2)
+        )
     else:
         bank, lane = pick(space, WEIGHT, rng.random())
         spread = DEGREES / (2 * rng.standard_gamma(DEGREES / 2))
@@ -228,7 +251,9 @@ def propose(space: np.ndarray, x: np.ndarray, step: float, rng: np.random.Genera
 
 
 @hot
-def redraw_few(x: np.ndarray, mean: np.ndarray, sd: np.ndarray, rng: np.random.Generator, out: np.ndarray) -> None:
+def redraw_few(
+    x: np.ndarray, mean: np.ndarray, sd: np.ndarray, rng: np.random.Generator, out: np.ndarray
+) -> None:
     """Partly redraw a few coordinates from the population. Accepted by the likelihood ratio alone."""
     reach, always = min(1.0, 1.6 * 0.06 ** rng.random()), int(rng.random() * len(x))
     keep = sqrt(1 - reach * reach)

@@ -1,0 +1,118 @@
+"""Compare fits by how well they predict left-out trials."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from catbayes.design import observed_trials
+from catbayes.errors import InputError
+from catbayes.settings import choose
+from catbayes.storage import trials_of
+
+type Fits = Mapping[str, xr.DataTree] | Iterable[xr.DataTree]
+
+HIGH_PARETO_K = 0.7
+
+
+def by_name(fits: Fits) -> dict[str, xr.DataTree]:
+    """Fits of the same data, under distinct names."""
+    if isinstance(fits, xr.DataTree):
+        fits = [fits]
+    pairs = list(fits.items()) if isinstance(fits, Mapping) else [(fit.attrs["name"], fit) for fit in fits]
+    if not pairs or len(named := dict(pairs)) < len(pairs):
+        raise InputError(
+            "Give at least one fit, and a different name to each: compare({'a': first, 'b': second})."
+        )
+    for name, fit in pairs:
+        if fit.attrs["data_digest"] != pairs[0][1].attrs["data_digest"]:
+            raise InputError(
+                f"{pairs[0][0]} and {name} were fitted to different data, so their scores cannot be compared. "
+                "Fit both to the same table."
+            )
+    return named
+
+
+def standard_error(values: np.ndarray) -> np.ndarray:
+    """Of the sum over the last axis."""
+    n = values.shape[-1]
+    return np.sqrt(n * values.var(axis=-1, ddof=1)) if n > 1 else np.full(values.shape[:-1], np.nan)
+
+
+def differences(elpd: np.ndarray, person: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each model's difference from the best, and its standard error. `elpd` is (models, observations).
+
+    A person's trials share their quirks, so the error is over people. With one person it is over trials.
+    """
+    gaps = elpd - elpd[elpd.sum(axis=1).argmax()]
+    people, person = np.unique(person, return_inverse=True)
+    clusters = np.array([np.bincount(person, gap) for gap in gaps]) if len(people) > 1 else gaps
+    return gaps.sum(axis=1), standard_error(clusters)
+
+
+def stacking_weights(elpd: np.ndarray) -> np.ndarray:
+    """The mix of models with the best left-out score (Yao et al., 2018)."""
+    from scipy.optimize import minimize
+
+    density, n_models = np.exp(elpd - elpd.max(axis=0)), len(elpd)
+
+    # Unnormalised weights with this penalty sum to one at the optimum, so no constraint is needed.
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        mixed = weights @ density + 1e-300
+        return weights.sum() - np.log(mixed).mean(), 1 - density @ (1 / mixed) / len(mixed)
+
+    options = {"jac": True, "method": "SLSQP", "bounds": [(1e-12, 1)] * n_models, "tol": 1e-13}
+    weights = minimize(loss, np.full(n_models, 1 / n_models), **options).x
+    return weights / weights.sum()
+
+
+def _table(scores: Mapping[str, np.ndarray], person: np.ndarray) -> dict[str, np.ndarray]:
+    loo, waic, high = scores["elpd_loo"], scores["elpd_waic"], scores["pareto_k"] > HIGH_PARETO_K
+    gap, gap_error = differences(loo, person)
+    return {
+        "elpd_loo": loo.sum(axis=1),
+        "se_loo": standard_error(loo),
+        "elpd_waic": waic.sum(axis=1),
+        "se_waic": standard_error(waic),
+        "elpd_diff": gap,
+        "dse": gap_error,
+        "weight": stacking_weights(loo),
+        "p_loo": (scores["lppd"] - loo).sum(axis=1),
+        "high_pareto_k": high.sum(axis=1),
+        # How far elpd_loo would move if every doubtful trial took its most extreme value.
+        "pareto_fall": ((loo - scores["worst"]) * high).sum(axis=1),
+        "pareto_rise": ((scores["lppd"] - loo) * high).sum(axis=1),
+    }
+
+
+def compare(fits: Fits, by: str | None = None) -> pd.DataFrame:
+    """PSIS-LOO and WAIC, best model first. What is left out is one trial of a known participant.
+
+    `elpd_diff` is negative for worse models, and `dse` is its standard error, clustered by participant.
+    `weight` is the stacking weight. `by` gives a table per "condition", "participant" or any other column,
+    or per "phase": training trials, and transfer trials without feedback.
+    """
+    fits = by_name(fits)
+    trials = trials_of(next(iter(fits.values())))
+    trial = observed_trials(trials)
+    if "phase" not in trials:
+        trials["phase"] = np.where(trials["feedback"].isna(), "transfer", "training")
+    if "condition" not in trials:
+        trials["condition"] = "all"
+    choose("column", by or "participant", list(trials))
+    names = ("elpd_loo", "elpd_waic", "lppd", "pareto_k", "worst")
+    scores = {name: np.array([fit["scores"][name].values[trial] for fit in fits.values()]) for name in names}
+    person = pd.factorize(trials["participant"])[0][trial]
+    groups = trials.iloc[trial].groupby(by, sort=by != "participant").indices if by else {None: slice(None)}
+    parts = []
+    for label, own in groups.items():
+        columns = _table({name: values[:, own] for name, values in scores.items()}, person[own])
+        table = pd.DataFrame({**({by: label} if by else {}), "model": list(fits), **columns})
+        table.insert(
+            table.columns.get_loc("weight") + 1,
+            "converged",
+            [bool(f.attrs["converged"]) for f in fits.values()],
+        )
+        parts.append(table.sort_values("elpd_loo", ascending=False, kind="stable"))
+    return pd.concat(parts, ignore_index=True)

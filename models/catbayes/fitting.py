@@ -1,0 +1,98 @@
+"""Fit a hierarchical model."""
+
+import json
+import time
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from catbayes.design import label_codes, observed_trials
+from catbayes.hierarchy import build_hierarchy
+from catbayes.sampling.schedule import sample_until_converged
+from catbayes.scoring import trial_scores
+from catbayes.settings import Sampling, Settings, model_settings
+from catbayes.storage import FORMAT_VERSION, data_digest, digest, pack_trials
+from catbayes.trials import validate
+
+_PACKAGES = ("catbayes", "pymc", "pytensor", "arviz", "numba", "numpy", "scipy", "pandas")
+
+
+def fit_digest(trials: pd.DataFrame, settings: Settings, sampling: Sampling) -> str:
+    """Equal exactly when a saved fit can stand in for a new one."""
+    return digest(trials, settings.as_dict(), vars(sampling))
+
+
+def fit(
+    trials: pd.DataFrame,
+    model: str | Settings,
+    *,
+    seed: int = Sampling.seed,
+    draws: int = Sampling.draws,
+    max_iterations: int = Sampling.max_iterations,
+    progress: bool | int = True,
+    **options: Any,
+) -> xr.DataTree:
+    """Sample `build_model`'s posterior with four chains, until they converge or `max_iterations` have run.
+
+    The result holds `draws` evenly spaced draws per chain in `posterior`, their `diagnostics`, each trial's
+    LOO and WAIC `scores`, and the `trials`. `attrs["converged"]` is 1 or 0. The same seed gives the same draws.
+    `progress` shows a bar on a terminal; a number gives its line.
+    """
+    started = time.process_time()
+    trials, settings = validate(trials), model_settings(model, **options)
+    sampling = Sampling(seed, draws, max_iterations)
+    hierarchy = build_hierarchy(trials, settings)
+    hierarchy.layout  # noqa: B018  (bad input is refused before PyMC is imported)
+
+    from catbayes.convergence import summarise_convergence
+    from catbayes.model import model_from
+    from catbayes.sampling.step import ModeStep
+
+    step = ModeStep(model=model_from(hierarchy), rng=seed)
+    line = None if isinstance(progress, bool) else progress
+    bar = tqdm(
+        desc=f"{settings.name}: warming up", disable=progress is False or None, position=line, leave=False
+    )
+    with threadpool_limits(1), bar:
+        sampler = step.warmed_up(bar.update)
+        bar.set_description(f"{settings.name}: sampling")
+        run = sample_until_converged(sampler, hierarchy, draws, max_iterations, bar)
+        bar.set_description(f"{settings.name}: leaving out trials")
+        ess = [run.diagnostics[effect.name].sel(statistic="ess_bulk").mean() for effect in hierarchy.effects]
+        vectors = hierarchy.vectors({str(name): values.values for name, values in run.posterior.items()})
+        scores = trial_scores(hierarchy, vectors, float(np.nanmean(ess)) / len(vectors))
+
+    observed = label_codes(trials, "response")[observed_trials(trials)]
+    groups = {
+        "posterior": run.posterior,
+        "sample_stats": xr.Dataset(
+            {"total_log_likelihood": (("chain", "draw"), run.log_likelihood)},
+            {dim: run.posterior[dim] for dim in ("chain", "draw")},
+        ),
+        "observed_data": xr.Dataset(
+            {"response": ("observation", observed)}, {"observation": np.arange(len(observed))}
+        ),
+        "diagnostics": run.diagnostics,
+        "scores": scores,
+        "trials": pack_trials(trials),
+    }
+    result = xr.DataTree.from_dict(groups)
+    result.attrs = {
+        "format_version": FORMAT_VERSION,
+        "name": settings.name,
+        "settings": json.dumps(settings.as_dict()),
+        **vars(sampling),
+        "converged": int(summarise_convergence(run.diagnostics).shortfall <= 1),
+        "warm_up_iterations": sampler.iterations - run.iterations,
+        "kept_iterations": run.iterations,
+        "cpu_seconds": time.process_time() - started,
+        "data_digest": data_digest(trials),
+        "fit_digest": fit_digest(trials, settings, sampling),
+        "versions": json.dumps({package: version(package) for package in _PACKAGES}),
+    }
+    return result

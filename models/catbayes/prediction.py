@@ -1,0 +1,158 @@
+"""Response probabilities and simulated responses, from given parameters or from a fit."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from catbayes.design import Arranged, arrange, codes
+from catbayes.errors import InputError
+from catbayes.hierarchy import Hierarchy, build_hierarchy, find_units
+from catbayes.kernel.arrays import Layout
+from catbayes.kernel.equations import workspace
+from catbayes.kernel.evaluate import probabilities
+from catbayes.layout import build_layout, column_names, set_values
+from catbayes.parameters import PARAMETERS
+from catbayes.settings import Settings, checked_value, model_settings
+from catbayes.side_tables import read_parameters
+from catbayes.storage import hierarchy_of, posterior_vectors
+from catbayes.trials import categories, features, validate
+
+
+def unit_probabilities(arranged: Arranged, layout: Layout, vectors: np.ndarray) -> Iterator[np.ndarray]:
+    """Each unit's (rows, categories, draws), from vectors of shape (draws, units, coordinates)."""
+    work = workspace(arranged.design, layout)
+    for unit in range(vectors.shape[1]):
+        yield probabilities(arranged.design, layout, unit, np.array(vectors[:, unit], order="C"), work)
+
+
+def mean_probabilities(arranged: Arranged, layout: Layout, vectors: np.ndarray) -> np.ndarray:
+    """(trials, categories), averaged over the draws."""
+    return np.concatenate([p.mean(axis=2) for p in unit_probabilities(arranged, layout, vectors)])[
+        arranged.row
+    ]
+
+
+def _values_by_trial(trials: pd.DataFrame, settings: Settings, source: Any) -> dict[str, np.ndarray]:
+    columns = {name: column_names(name, trials) for name in settings.possible}
+    table = read_parameters(source, trials, [column for own in columns.values() for column in own])
+    values = {}
+    for name, own in columns.items():
+        if name in settings.set or not (present := set(own) & set(table)):
+            continue
+        if len(present) < len(own):
+            raise InputError(f"The table of parameters needs all of {', '.join(own)}, or none of them.")
+        for row in table[own].drop_duplicates().to_numpy().tolist():
+            checked_value(name, row)
+        values[name] = table[own].to_numpy() if PARAMETERS[name].per else table[name].to_numpy()
+    return values
+
+
+def _given_probabilities(trials: pd.DataFrame, settings: Settings, parameters: Any) -> np.ndarray:
+    varying = {} if parameters is None else _values_by_trial(trials, settings, parameters)
+    given = [*varying, *settings.set]
+    if missing := [name for name in settings.family.parameters if name not in given]:
+        raise InputError(
+            f"The {settings.model} model needs a value for {' and '.join(missing)}. "
+            f"Give it with set= (--set {missing[0]}=...), or in a table of parameters."
+        )
+    unit, _ = find_units(trials)
+    arranged = arrange(trials, settings, unit, codes(trials, ["segment"]), tuple(varying))
+    values = set_values(trials, settings) | {
+        name: value[arranged.cell_trial] for name, value in varying.items()
+    }
+    layout = build_layout(trials, arranged, settings, values, [])
+    return mean_probabilities(arranged, layout, np.zeros((1, unit.max() + 1, 0)))
+
+
+def _extended(fitted: Hierarchy, trials: pd.DataFrame) -> Hierarchy:
+    """The fitted hierarchy with these trials appended as runs of their own, and coded as the fitted ones were."""
+    old = fitted.trials
+    if features(trials) != features(old) or not set(categories(trials)) <= set(categories(old)):
+        raise InputError(f"The fit is for the features {features(old)} and the categories {categories(old)}.")
+    labels = {c: pd.Categorical(trials[c].astype("str"), categories(old)) for c in ("feedback", "response")}
+    parts = [
+        table.assign(run=[f"{prefix} {code}" for code in codes(table, ["run"])], count=table.get("count", 1))
+        for prefix, table in [("fitted", old), ("new", trials.assign(**labels))]
+    ]
+    both = pd.concat(parts, ignore_index=True)
+    both.attrs = {**old.attrs, "fitted_rows": len(old)}
+    extended = build_hierarchy(both, fitted.settings)
+    if strangers := sorted(set(extended.units.index) - set(fitted.units.index)):
+        raise InputError(
+            f"The fit has no parameters for {strangers[0]!r}: check the participants and conditions."
+        )
+    if list(extended.priors) != list(fitted.priors):
+        raise InputError("These trials have levels of a formula's terms that the fitted ones did not.")
+    return extended
+
+
+def _probabilities(
+    trials: pd.DataFrame, model: Any, parameters: Any, options: dict, draw: Any = slice(None)
+) -> Any:
+    if not isinstance(model, xr.DataTree):
+        p = _given_probabilities(trials, model_settings(model, **options), parameters)
+        return pd.DataFrame(p, columns=categories(trials))
+    if parameters is not None or any(options.values()):
+        raise InputError("A fit carries its own settings and parameters; give no others with it.")
+    fitted = hierarchy_of(model)
+    hierarchy = _extended(fitted, trials)
+    p = mean_probabilities(hierarchy.arranged, hierarchy.layout, posterior_vectors(model, fitted)[draw])
+    return pd.DataFrame(p[len(fitted.trials) :], columns=categories(fitted.trials))
+
+
+def predict(
+    trials: pd.DataFrame, model: str | Settings | xr.DataTree, *, parameters: Any = None, **options: Any
+) -> pd.DataFrame:
+    """Each trial's probability of each response: `participant`, `trial` and one `p_<label>` per category.
+
+    `model` is a name, with values in `set={"sensitivity": 4}` or in `parameters`, a table shaped like
+    `point_fit`'s. It may also be a fit, which gives posterior means for any trials of its participants.
+    """
+    trials = validate(trials, need_responses=False)
+    p = _probabilities(trials, model, parameters, options)
+    return pd.concat([trials[["participant", "trial"]], p.add_prefix("p_")], axis=1)
+
+
+def draw_responses(
+    trials: pd.DataFrame, p: np.ndarray, labels: list[str], rng: np.random.Generator
+) -> pd.DataFrame:
+    """The table with responses drawn from `p`. Trials that a table with responses leaves empty stay empty."""
+    scored = (trials["response"].notna() | trials["response"].isna().all()).to_numpy()
+    if "count" in trials:
+        tallies = rng.multinomial(trials["count"].to_numpy() * scored, p / p.sum(axis=1, keepdims=True))
+        row, choice = np.nonzero(
+            (tallies > 0) | ((tallies.sum(axis=1) == 0)[:, None] & (np.arange(len(labels)) == 0))
+        )
+        count = np.where(scored[row], tallies[row, choice], trials["count"].to_numpy()[row])
+        trials = trials.iloc[row].assign(count=count, trial=np.arange(len(row)) + 1).reset_index(drop=True)
+        scored = scored[row] & (count > 0)
+    else:
+        choice = (rng.random(len(p))[:, None] > p.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    return trials.assign(
+        response=pd.Categorical.from_codes(np.where(scored, choice, -1), labels), simulated=True
+    )
+
+
+def simulate(
+    trials: pd.DataFrame,
+    model: str | Settings | xr.DataTree,
+    *,
+    parameters: Any = None,
+    seed: int | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """The trial table with simulated responses, and a `simulated` column that says so.
+
+    Takes what `predict` takes. From a fit, it uses one posterior draw. Feedback stays as recorded.
+    """
+    trials, rng = validate(trials, need_responses=False), np.random.default_rng(seed)
+    n_draws = (
+        model["posterior"].sizes["draw"] * model["posterior"].sizes["chain"]
+        if isinstance(model, xr.DataTree)
+        else 1
+    )
+    p = _probabilities(trials, model, parameters, options, [rng.integers(n_draws)])
+    return validate(draw_responses(trials, p.to_numpy(), list(p), rng))

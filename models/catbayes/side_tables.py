@@ -1,0 +1,75 @@
+"""The small tables that users give beside their trials: prototypes, and parameter values."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from catbayes.errors import InputError
+from catbayes.trials import cells
+from catbayes.trials.columns import find, name_key
+from catbayes.trials.files import from_frame, read_table
+from catbayes.trials.options import ReadOptions
+
+# What `point_fit` writes beside the parameters.
+_STATISTICS = ("loss", "n", "aic", "bic", "model", "criterion")
+KEYS = ("participant", "condition", "segment")
+
+
+def _read(source: Any, what: str, wanted: set[str]) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return from_frame(source, f"The table of {what}")
+    if not isinstance(source, str | Path) or not Path(source).is_file():
+        raise InputError(f"There is no file of {what} at {str(source)!r}.")
+    return read_table(Path(source), Path(source).name, ReadOptions(), wanted, [])
+
+
+def read_prototypes(source: Any) -> dict[str, dict[str, Any]]:
+    """A `category` column, and a column per feature."""
+    table = _read(source, 'prototypes (the other choices are "mean" and "modal")', {"category"})
+    if not (column := find(table.columns, "category")):
+        raise InputError("The table of prototypes needs a 'category' column, and a column per feature.")
+    labels = cells.filled(cells.text(table.pop(column)))
+    if cells.keys(labels).duplicated().any():
+        raise InputError(
+            f"The table of prototypes lists a category twice: {', '.join(labels)}. Keep one row each."
+        )
+    values = {name: cells.covariate(cells.filled(table[name]), []).tolist() for name in table}
+    return {label: {name: own[row] for name, own in values.items()} for row, label in enumerate(labels)}
+
+
+def read_parameters(source: Any, trials: pd.DataFrame, allowed: list[str]) -> pd.DataFrame:
+    """Each trial's row of a table that is keyed by participant, condition, segment or several of them."""
+    table = _read(source, "parameters", {*KEYS, *allowed})
+    known = {name_key(name): name for name in (*KEYS, *allowed)}
+    table = table[[name for name in table if name_key(name) not in _STATISTICS and table[name].notna().any()]]
+    if unknown := [name for name in table if name_key(name) not in known]:
+        raise InputError(
+            f"The table of parameters has {unknown[0]!r}, but this model takes: {', '.join(allowed)}."
+        )
+    table = table.rename(columns=lambda name: known[name_key(name)])
+    keys = [key for key in KEYS if key in table and key in trials]
+
+    def index(frame: pd.DataFrame) -> pd.Index:
+        parts = [cells.numbers(frame[key]) if key == "segment" else cells.keys(frame[key]) for key in keys]
+        return pd.MultiIndex.from_arrays([np.asarray(part) for part in parts] or [np.zeros(len(frame))])
+
+    given, wanted = index(table), index(trials)
+    if given.has_duplicates:
+        which = (
+            f"for {dict(zip(keys, given[given.duplicated()][0], strict=False))}"
+            if keys
+            else "and no key column"
+        )
+        raise InputError(
+            f"The table of parameters has several rows {which}. Keep one per participant or segment."
+        )
+    rows = given.get_indexer(wanted)
+    if (rows < 0).any():
+        absent = trials[keys].iloc[np.argmax(rows < 0)].to_dict()
+        raise InputError(f"The table of parameters has no row for {absent}, which the trials have. Add one.")
+    values = {
+        name: cells.numbers(cells.filled(table[name])).to_numpy()[rows] for name in table if name not in KEYS
+    }
+    return pd.DataFrame(values, index=trials.index)

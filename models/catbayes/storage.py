@@ -1,0 +1,114 @@
+"""A fit as a DataTree that reloads alone: it holds its trials, its settings and a format version."""
+
+import hashlib
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from catbayes.errors import InputError
+from catbayes.files import Location, write_bytes
+from catbayes.hierarchy import Hierarchy, build_hierarchy
+from catbayes.settings import Settings, model_settings
+from catbayes.trials import features
+
+FORMAT_VERSION = 1
+
+
+def digest(*parts: Any) -> str:
+    """Of tables' values, and of anything that JSON can hold."""
+    state = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, pd.DataFrame):
+            state.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
+            part = [list(part.columns), part.attrs.get("features")]
+        state.update(json.dumps(part, sort_keys=True).encode())
+    return state.hexdigest()[:32]
+
+
+def data_digest(trials: pd.DataFrame) -> str:
+    """Equal for tables whose fits can be compared: the same stimuli, feedback and responses."""
+    columns = ["participant", "run", "trial", "feedback", "response", "count", *features(trials)]
+    return digest(trials[[column for column in columns if column in trials]])
+
+
+def pack_trials(trials: pd.DataFrame) -> xr.Dataset:
+    """Text is stored as codes and labels. Names are kept apart, as netCDF does not allow every character."""
+    packed = xr.Dataset(attrs={"table": json.dumps(trials.attrs)})
+    for index, (name, column) in enumerate(trials.items()):
+        attrs = {"name": str(name), "type": str(column.dtype)}
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "bif":
+            values = column.to_numpy("i1" if column.dtype.kind == "b" else None)
+        else:
+            coded = column if attrs["type"] == "category" else column.astype("str").astype("category")
+            values, attrs["labels"] = coded.cat.codes.to_numpy(), json.dumps(list(coded.cat.categories))
+        packed[f"column_{index}"] = xr.Variable("row", values, attrs)
+    return packed
+
+
+def trials_of(fit: xr.DataTree) -> pd.DataFrame:
+    """The trial table that was fitted."""
+    packed, columns = fit["trials"], {}
+    for index in range(len(packed.data_vars)):
+        variable = packed[f"column_{index}"]
+        about = variable.attrs
+        if "labels" in about:
+            column = pd.Series(pd.Categorical.from_codes(variable.values, json.loads(about["labels"])))
+            columns[about["name"]] = column if about["type"] == "category" else column.astype("str")
+        else:
+            columns[about["name"]] = variable.values.astype(about["type"])
+    trials = pd.DataFrame(columns)
+    trials.attrs = json.loads(packed.attrs["table"])
+    return trials
+
+
+def settings_of(fit: xr.DataTree) -> Settings:
+    return model_settings(**json.loads(fit.attrs["settings"]))
+
+
+def hierarchy_of(fit: xr.DataTree) -> Hierarchy:
+    return build_hierarchy(trials_of(fit), settings_of(fit))
+
+
+def posterior_vectors(fit: xr.DataTree, hierarchy: Hierarchy, n: int | None = None) -> np.ndarray:
+    """The kernel's parameter vectors for every draw, or for about `n` evenly spaced ones."""
+    posterior = fit["posterior"].to_dataset()
+    gap = max(posterior.sizes["chain"] * posterior.sizes["draw"] // n, 1) if n else 1
+    return hierarchy.vectors({str(name): values.values[:, ::gap] for name, values in posterior.items()})
+
+
+def save(fit: xr.DataTree, path: Location) -> None:
+    """Write a fit as netCDF. The file appears only once it is whole."""
+    # HDF5 can crash the interpreter when a disk fills under it, so it writes to memory.
+    buffer = io.BytesIO()
+    fit.to_netcdf(buffer, engine="h5netcdf")
+    write_bytes(path, buffer.getbuffer())
+
+
+def _open(path: Location) -> xr.DataTree:
+    if not Path(path).is_file():
+        raise InputError(f"There is no saved fit at {path}.")
+    try:
+        fit = xr.open_datatree(path, engine="h5netcdf")
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or is not a netCDF file: {error}") from None
+    if not 1 <= (version := fit.attrs.get("format_version", 0)) <= FORMAT_VERSION:
+        fit.close()
+        cause = "was saved by a newer catbayes. Upgrade to read it" if version else "is not a catbayes fit"
+        raise InputError(f"{path} {cause}.")
+    return fit
+
+
+def saved_attributes(path: Location) -> dict[str, Any]:
+    with _open(path) as fit:
+        return {str(name): value for name, value in fit.attrs.items()}
+
+
+def load(path: Location) -> xr.DataTree:
+    """Read a fit that `save` or `analyse` wrote."""
+    with _open(path) as fit:
+        return fit.load()
