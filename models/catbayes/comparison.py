@@ -91,13 +91,13 @@ def compare(fits: Fits, by: str | None = None) -> pd.DataFrame:
 
     `elpd_diff` is negative for worse models, and `dse` is its standard error, clustered by participant.
     `weight` is the stacking weight. `by` gives a table per "condition", "participant" or any other column,
-    or per "phase": training trials, and transfer trials without feedback.
+    or, with "transfer", for training trials and for trials without feedback.
     """
     fits = by_name(fits)
     trials = trials_of(next(iter(fits.values())))
     trial = observed_trials(trials)
-    if "phase" not in trials:
-        trials["phase"] = np.where(trials["feedback"].isna(), "transfer", "training")
+    if by == "transfer":
+        trials["transfer"] = np.where(trials["feedback"].isna(), "transfer", "training")
     if "condition" not in trials:
         trials["condition"] = "all"
     choose("column", by or "participant", list(trials))

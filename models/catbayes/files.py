@@ -1,5 +1,6 @@
 """Write files so that a crash or a full disk never leaves half of one."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from catbayes.errors import InputError
 from catbayes.trials import write_csv
 
 type Location = str | os.PathLike[str]
@@ -35,3 +37,13 @@ def write_bytes(path: Location, content: bytes | memoryview) -> None:
 def write_table(path: Location, table: pd.DataFrame) -> None:
     with replacing(path) as partial:
         write_csv(table, partial)
+
+
+def write_new_table(path: Location, table: pd.DataFrame, overwrite: bool) -> None:
+    """Refuses to replace a file that says something else."""
+    text = io.StringIO()
+    write_csv(table, text)
+    content = text.getvalue().encode()
+    if Path(path).is_dir() or (Path(path).exists() and not overwrite and Path(path).read_bytes() != content):
+        raise InputError(f"{path} exists, and holds something else. Choose another name, or add --overwrite.")
+    write_bytes(path, content)

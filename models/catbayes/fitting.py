@@ -11,20 +11,31 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from catbayes.convergence import summarise_convergence
 from catbayes.design import label_codes, observed_trials
 from catbayes.hierarchy import build_hierarchy
 from catbayes.sampling.schedule import sample_until_converged
+from catbayes.sampling.target import prior_quantiles
+from catbayes.sampling.variables import population_variables
 from catbayes.scoring import trial_scores
 from catbayes.settings import Sampling, Settings, model_settings
-from catbayes.storage import FORMAT_VERSION, data_digest, digest, pack_trials
+from catbayes.storage import FORMAT_VERSION, data_digest, fit_digest, pack_trials
 from catbayes.trials import validate
 
+PRIOR_DRAWS = 1000
 _PACKAGES = ("catbayes", "pymc", "pytensor", "arviz", "numba", "numpy", "scipy", "pandas")
 
 
-def fit_digest(trials: pd.DataFrame, settings: Settings, sampling: Sampling) -> str:
-    """Equal exactly when a saved fit can stand in for a new one."""
-    return digest(trials, settings.as_dict(), vars(sampling))
+def _log_priors(model: Any, posterior: xr.Dataset) -> xr.Dataset:
+    """Of the population variables only, which is what power-scaling a hierarchical model should vary."""
+    import pymc as pm
+    from pytensor.compile.mode import Mode
+
+    densities = {}
+    for name in model.hierarchy.priors:
+        values = pm.logp(model[name], posterior[name].values).eval(mode=Mode("py", None))
+        densities[name] = ("chain", "draw"), values.reshape(*values.shape[:2], -1).sum(axis=-1)
+    return xr.Dataset(densities, {dim: posterior[dim] for dim in ("chain", "draw")})
 
 
 def fit(
@@ -49,11 +60,11 @@ def fit(
     hierarchy = build_hierarchy(trials, settings)
     hierarchy.layout  # noqa: B018  (bad input is refused before PyMC is imported)
 
-    from catbayes.convergence import summarise_convergence
     from catbayes.model import model_from
     from catbayes.sampling.step import ModeStep
 
-    step = ModeStep(model=model_from(hierarchy), rng=seed)
+    pymc_model = model_from(hierarchy)
+    step = ModeStep(model=pymc_model, rng=seed)
     line = None if isinstance(progress, bool) else progress
     bar = tqdm(
         desc=f"{settings.name}: warming up", disable=progress is False or None, position=line, leave=False
@@ -68,6 +79,9 @@ def fit(
         scores = trial_scores(hierarchy, vectors, float(np.nanmean(ess)) / len(vectors))
 
     observed = label_codes(trials, "response")[observed_trials(trials)]
+    from_prior = prior_quantiles(
+        step.population, step.rng.random((1, PRIOR_DRAWS, len(step.population.prior_pieces)))
+    )
     groups = {
         "posterior": run.posterior,
         "sample_stats": xr.Dataset(
@@ -77,6 +91,8 @@ def fit(
         "observed_data": xr.Dataset(
             {"response": ("observation", observed)}, {"observation": np.arange(len(observed))}
         ),
+        "prior": population_variables(hierarchy, from_prior),
+        "log_prior": _log_priors(pymc_model, run.posterior),
         "diagnostics": run.diagnostics,
         "scores": scores,
         "trials": pack_trials(trials),

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import loky
+import pandas as pd
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from catbayes.errors import InputError
+from catbayes.files import Location, write_bytes
 
 
 def _alone(job: Callable[[], Any]) -> Any:
@@ -65,3 +68,19 @@ def run_jobs[Key: Hashable, Result](
             for future in as_completed(pending):
                 yield pending.pop(future), future.result()
                 bar.update()
+
+
+def run_resumably(
+    jobs: Mapping[str, Callable[[], pd.DataFrame]], folder: Location | None, **where: Any
+) -> dict[str, pd.DataFrame]:
+    """`run_jobs` for tables, saving each in `folder` and reusing those already there.
+
+    A job's key names its file, so it must be a digest of everything that the result depends on.
+    """
+    paths = {key: Path(folder) / f"{key}.parquet" for key in jobs} if folder else {}
+    done = {key: pd.read_parquet(path) for key, path in paths.items() if path.exists()}
+    for key, table in run_jobs({key: job for key, job in jobs.items() if key not in done}, **where):
+        done[key] = table
+        if folder:
+            write_bytes(paths[key], table.to_parquet())
+    return {key: done[key] for key in jobs}

@@ -89,3 +89,8 @@ MODELS = {
     ),
 }
 DEFAULT_MODELS = ("prototype", "exemplar", "forgetting", "mixture")
+
+
+def default_models(memory: str | None) -> list[str]:
+    """With every item in memory from the start, there is no forgetting to fit."""
+    return [name for name in DEFAULT_MODELS if memory != "all" or "decay" not in MODELS[name].parameters]

@@ -13,7 +13,7 @@ import xarray as xr
 from catbayes.errors import InputError
 from catbayes.files import Location, write_bytes
 from catbayes.hierarchy import Hierarchy, build_hierarchy
-from catbayes.settings import Settings, model_settings
+from catbayes.settings import Sampling, Settings, model_settings
 from catbayes.trials import features
 
 FORMAT_VERSION = 1
@@ -34,6 +34,11 @@ def data_digest(trials: pd.DataFrame) -> str:
     """Equal for tables whose fits can be compared: the same stimuli, feedback and responses."""
     columns = ["participant", "run", "trial", "feedback", "response", "count", *features(trials)]
     return digest(trials[[column for column in columns if column in trials]])
+
+
+def fit_digest(trials: pd.DataFrame, settings: Settings, sampling: Sampling) -> str:
+    """Equal exactly when a saved fit can stand in for a new one."""
+    return digest(trials, settings.as_dict(), vars(sampling))
 
 
 def pack_trials(trials: pd.DataFrame) -> xr.Dataset:

@@ -1,0 +1,211 @@
+"""The `catbayes` command. Each command imports what it needs, so `--help` and input errors are quick."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import catbayes
+from catbayes.cli import options
+from catbayes.cli.options import Request
+from catbayes.errors import InputError
+from catbayes.parameters import default_models
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FAILED, BAD_INPUT, NOT_CONVERGED = 1, 2, 3
+out_folder = click.option("--out", required=True, metavar="DIR", help="The folder for the results.")
+parameters_file = click.option(
+    "--parameters", metavar="FILE", help="Values by participant or segment, as point-fit writes them."
+)
+
+
+class _Group(click.Group):
+    command_class = options.Command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click exits quietly when a reader such as `head` has had enough
+        except (InputError, OSError) as error:
+            say(f"Error: {error}")
+            ctx.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+
+
+def say(message: object) -> None:
+    click.echo(message, err=True)
+
+
+def _print_table(table: "pd.DataFrame") -> None:
+    catbayes.write_csv(table, click.open_file("-", "w", encoding="utf-8"))
+
+
+def _read_aloud(request: Request, need_responses: bool = True) -> "pd.DataFrame":
+    trials = request.trials(need_responses)
+    say(catbayes.summarise(trials))
+    return trials
+
+
+def _models(request: Request) -> list[Any]:
+    return request.models(lambda: default_models(request.model_options.get("memory")))
+
+
+def _finish(folder: Any) -> None:
+    from catbayes.results import Results
+
+    results = Results(folder)
+    say(f"\n{results.index['answer']}\nReport: {results.folder / 'report.html'}")
+    sys.exit(0 if results.index["converged"] else NOT_CONVERGED)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="catbayes")
+def main() -> None:
+    """Fit and compare prototype, exemplar, forgetting and mixture models of category learning.
+
+    TRIALS is a CSV, TSV, Excel or Parquet file, several of them, their folder, or a TOML study file.
+    The exit status is 0 when done, 2 for bad input, and 3 when results were written but did not converge.
+    """
+
+
+@main.command()
+@click.option(
+    "--out", default="catbayes-demo", show_default=True, metavar="DIR", help="The folder for the results."
+)
+@options.running
+def demo(out: str, **given: Any) -> None:
+    """Simulate a small study and analyse it."""
+    say(
+        "Simulating 16 people who follow the forgetting model. The first run also compiles, for about a minute."
+    )
+    _finish(catbayes.demo(out, **options.run_options(given)).folder)
+
+
+@main.command("import")
+@click.argument("study", type=click.Choice(["devraj2024"]))
+@click.option("--experiment", required=True, type=click.IntRange(1, 2))
+@click.option(
+    "--source",
+    metavar="DIR",
+    help="A copy of the authors' repository. Default: $CATBAYES_DEVRAJ2024, or download.",
+)
+@click.option("--out", required=True, metavar="FILE", help="The CSV file to write.")
+@click.option("--overwrite", is_flag=True, help="Replace a different file of that name.")
+def import_study(study: str, experiment: int, source: str | None, out: str, overwrite: bool) -> None:
+    """Write a published study's data as a trial table."""
+    from catbayes import datasets
+    from catbayes.files import write_new_table
+
+    trials = getattr(datasets, study)(experiment, source)
+    write_new_table(out, trials, overwrite)
+    say(f"Wrote {len(trials):,} trials of {trials['participant'].nunique()} people to {out}.")
+
+
+@main.command()
+@options.trials_argument
+@options.equations
+@options.reading
+def check(**given: Any) -> None:
+    """Show how the trials are read, and what looks wrong."""
+    request = Request(given)
+    trials = request.trials()
+    click.echo(catbayes.summarise(trials))
+
+    from catbayes.design import check_memory
+    from catbayes.variants import resolve_models
+
+    check_memory(
+        trials,
+        resolve_models(default_models(request.model_options.get("memory")), request.model_options, trials)[0],
+    )
+
+
+@main.command()
+@options.trials_argument
+@out_folder
+@options.several_models
+@options.equations
+@options.hierarchy
+@options.running
+@options.reading
+def analyse(out: str, **given: Any) -> None:
+    """Fit the hierarchical models, compare them and write a report."""
+    request = Request(given)
+    trials = _read_aloud(request)
+    settings = request.model_options | request.run_options
+    _finish(catbayes.analyse(trials, out, _models(request), source=trials.attrs["source"], **settings).folder)
+
+
+@main.command()
+@click.argument("folder", metavar="DIR")
+def report(folder: str) -> None:
+    """Write the report again from a folder's saved fits."""
+    from catbayes.results import Results
+
+    catbayes.report(Results(folder).fits(), folder, overwrite=True)
+    _finish(folder)
+
+
+@main.command()
+@options.trials_argument
+@options.one_model
+@options.equations
+@options.hierarchy
+@options.reading
+def describe(model: str, **given: Any) -> None:
+    """Print a model's parameters, formulas and priors."""
+    from catbayes.hierarchy import build_hierarchy
+
+    request = Request(given)
+    click.echo(
+        build_hierarchy(request.trials(False), catbayes.model_settings(model, **request.model_options))
+    )
+
+
+@main.command()
+@options.trials_argument
+@options.one_model
+@parameters_file
+@options.equations
+@options.reading
+def predict(model: str, parameters: str | None, **given: Any) -> None:
+    """Print each trial's response probabilities as CSV."""
+    request = Request(given)
+    trials = request.trials(False)
+    _print_table(catbayes.predict(trials, model, parameters=parameters, **request.model_options))
+
+
+@main.command()
+@options.trials_argument
+@options.one_model
+@parameters_file
+@click.option("--seed", type=click.IntRange(0), help="Default: different responses each time.")
+@options.equations
+@options.reading
+def simulate(model: str, parameters: str | None, seed: int | None, **given: Any) -> None:
+    """Print the trials with simulated responses as CSV."""
+    request = Request(given)
+    trials = request.trials(False)
+    _print_table(catbayes.simulate(trials, model, parameters=parameters, seed=seed, **request.model_options))
+
+
+@main.command("point-fit")
+@options.trials_argument
+@options.one_model
+@click.option("--loss", type=click.Choice(["sse", "mse", "nll"]), default="mse", show_default=True)
+@click.option("--by", type=click.Choice(["participant", "segment"]), help="Fit each segment apart.")
+@click.option("--vary", metavar="NAMES", help="Fit segments together, with only these parameters differing.")
+@click.option("--starts", type=int, help="Starting points per fit. Default: four per free parameter.")
+@click.option("--seed", type=click.IntRange(0), default=1, show_default=True)
+@options.equations
+@options.reading
+def point_fit(model: str, **given: Any) -> None:
+    """Print each participant's best-fitting parameters as CSV."""
+    request = Request(given)
+    trials = request.trials()
+    for warning in catbayes.summarise(trials).warnings:
+        say(f"Warning: {warning}")
+    own = {key: given[key] for key in ("loss", "by", "vary", "starts", "seed")}
+    _print_table(catbayes.point_fit(trials, model, **own, **request.model_options))

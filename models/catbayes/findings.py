@@ -1,0 +1,147 @@
+"""Everything that a report says about some fits, computed once and only when asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from catbayes import verdict
+from catbayes.comparison import compare
+from catbayes.design import observed_trials
+from catbayes.parallel import run_resumably
+from catbayes.point_fits import point_fit
+from catbayes.predictive import Replications
+from catbayes.prior_checks import prior_sensitivity
+from catbayes.rivals import REASONS, challenge, likelihood_fits, rivals_of
+from catbayes.settings import Settings
+from catbayes.storage import digest, settings_of, trials_of
+
+CRITERIA = ("sse", "mse")
+
+
+def point_fit_jobs(trials: pd.DataFrame, models: list[Settings], seed: int) -> dict[str, Any]:
+    data = digest(trials)
+    return {
+        digest("point fit", data, settings.as_dict(), loss, seed): partial(
+            point_fit, trials, settings, loss=loss, seed=seed
+        )
+        for settings in models
+        for loss in CRITERIA
+    }
+
+
+def screen_rivals(
+    trials: pd.DataFrame, leader: Settings, seed: int, saved: Path | None, **where: Any
+) -> pd.DataFrame:
+    """`challenge`'s table for the rivals that apply."""
+    rivals, data = rivals_of(leader, trials), digest(trials)
+    jobs = {
+        digest("likelihood fit", data, settings.as_dict(), seed): partial(
+            likelihood_fits, trials, settings, seed
+        )
+        for settings in ([leader, *rivals] if rivals else [])
+    }
+    tables = list(run_resumably(jobs, saved, label="stronger rivals", **where).values()) or [pd.DataFrame()]
+    table = challenge(tables[0], {rival.name: own for rival, own in zip(rivals, tables[1:], strict=True)})
+    return table.astype({"could_overturn": bool})
+
+
+@dataclass
+class Findings:
+    fits: dict[str, xr.DataTree]
+    saved: Path  # where quick fits are kept between runs
+    where: dict[str, Any]  # the scheduler and cores for those that are not there yet
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        return trials_of(self.fits[self.leader])
+
+    @cached_property
+    def settings(self) -> dict[str, Settings]:
+        return {name: settings_of(fit) for name, fit in self.fits.items()}
+
+    @cached_property
+    def people(self) -> int:
+        return self.trials["participant"][self.trials["response"].notna()].nunique()
+
+    @cached_property
+    def n_responses(self) -> int:
+        return len(observed_trials(self.trials))
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        return compare(self.fits)
+
+    @property
+    def leader(self) -> str:
+        return self.comparison["model"].iloc[0]
+
+    @property
+    def seed(self) -> int:
+        return int(self.fits[self.leader].attrs["seed"])
+
+    @cached_property
+    def by_condition(self) -> pd.DataFrame | None:
+        return (
+            compare(self.fits, "condition")
+            if "condition" in self.trials and self.trials["condition"].nunique() > 1
+            else None
+        )
+
+    @cached_property
+    def point_fits(self) -> pd.DataFrame:
+        jobs = point_fit_jobs(self.trials, list(self.settings.values()), self.seed)
+        tables = run_resumably(jobs, self.saved, label="point fits", **self.where)
+        labels = [(name, loss) for name in self.fits for loss in CRITERIA]
+        table = pd.concat([tables[key] for key in jobs], keys=labels, names=["model", "criterion"])
+        return table.reset_index(["model", "criterion"]).reset_index(drop=True)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """The comparison, beside the means of the participants' point fits."""
+        means = self.point_fits.pivot_table("loss", "model", "criterion")[list(CRITERIA)]
+        columns = self.comparison.loc[:, :"converged"]
+        return columns.join(means, on="model")
+
+    @cached_property
+    def challenged(self) -> str:
+        """The best model that is not an exemplar model, if it leads or the rivals have joined because of it."""
+        others = [name for name in self.comparison["model"] if self.settings[name].model != "exemplar"]
+        return others[0] if others and self.leader in (others[0], *REASONS) else self.leader
+
+    @cached_property
+    def challenges(self) -> pd.DataFrame:
+        leader = self.settings[self.challenged]
+        if len(self.fits) == 1 or not self.comparison["converged"].all():
+            leader = Settings("exemplar", "no verdict to test")
+        return screen_rivals(self.trials, leader, self.seed, self.saved, **self.where)
+
+    @cached_property
+    def headline(self) -> tuple[str, str | None]:
+        return verdict.headline(self.comparison, self.people, self.challenges)
+
+    @cached_property
+    def checks(self) -> dict[str, pd.DataFrame]:
+        """Observed against predicted, for every model. Replications are large, so only their summaries are kept."""
+        groupings = {
+            "segment": ["phase", "condition", "item_type", "segment"],
+            "lag": ["phase", "condition", "lag"],
+            "item": ["phase", "condition", "item_type"],
+        }
+        parts: dict[str, list[pd.DataFrame]] = {key: [] for key in (*groupings, "stimulus", "prior")}
+        for name, fit in self.fits.items():
+            replications = Replications(fit)
+            for key, by in groupings.items():
+                parts[key].append(replications.accuracy(by).assign(model=name))
+            shares, p = replications.stimulus_fit()
+            parts["stimulus"].append(shares.assign(model=name, p=p))
+            parts["prior"].append(replications.prior_accuracy().assign(model=name))
+        return {key: pd.concat(own, ignore_index=True) for key, own in parts.items()}
+
+    @cached_property
+    def sensitivity(self) -> pd.DataFrame:
+        tables = {name: prior_sensitivity(fit) for name, fit in self.fits.items()}
+        return pd.concat(tables, names=["model"]).reset_index("model").reset_index(drop=True)

@@ -1,0 +1,124 @@
+"""Figures in one style: legible in print and to colour-blind readers, with one colour and marker per model."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+# Okabe and Ito's palette for the models; Tol's muted one for their variants and for everything else.
+_MODEL_STYLES = {
+    "prototype": ("#E69F00", "s"),
+    "exemplar": ("#56B4E9", "^"),
+    "forgetting": ("#0072B2", "o"),
+    "mixture": ("#D55E00", "D"),
+    "forgetting_mixture": ("#009E73", "v"),
+    "exemplar_scaling": ("#CC79A7", "P"),
+    "exemplar_lapse": ("#999933", "X"),
+    "exemplar_every": ("#332288", "*"),
+    "observed": ("#000000", "o"),
+}
+_OTHER_STYLES = [
+    ("#222222", "o"),
+    ("#AA4499", "s"),
+    ("#999999", "^"),
+    ("#117733", "D"),
+    ("#882255", "v"),
+    ("#44AA99", "P"),
+]
+_LINES = ["-", "--", ":", "-."]
+STYLE: Any = {
+    "text.parse_math": False,  # users' labels may hold dollar signs
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "lines.markersize": 4,
+    "lines.linewidth": 1.3,
+    "pdf.fonttype": 42,
+}
+
+
+def style() -> Any:
+    """A context in which to draw and save figures. It leaves the user's own matplotlib settings alone."""
+    return mpl.rc_context(STYLE)
+
+
+def model_style(name: str) -> dict[str, Any]:
+    colour, marker = _MODEL_STYLES.get(name) or _OTHER_STYLES[1 + zlib.crc32(name.encode()) % 5]
+    return {"color": colour, "marker": marker}
+
+
+def series_style(index: int) -> dict[str, Any]:
+    """For series that are not models."""
+    colour, marker = _OTHER_STYLES[index % len(_OTHER_STYLES)]
+    return {"color": colour, "marker": marker, "linestyle": _LINES[index % len(_LINES)]}
+
+
+def panels(count: int, columns: int = 3, height: float = 2.5, **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """A figure with this many panels, as wide as a page."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(min(9.0, 2.5 + 3.0 * columns), rows * height + 0.5), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    for ax in axes[:count]:
+        ax.tick_params(labelbottom=True)
+    return figure, axes[:count]
+
+
+def legend(figure: Figure) -> None:
+    """One legend above all panels."""
+    entries = {
+        artist.get_label(): artist
+        for ax in figure.axes
+        for artist in ax.lines
+        if artist.get_gid() == "series"
+    }
+    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=min(len(entries), 5))
+
+
+def series(
+    ax: Axes, x: Any, y: Any, label: str, low: Any = None, high: Any = None, band: bool = False, **look: Any
+) -> None:
+    """A labelled line, with error bars or a band from `low` to `high`."""
+    ax.plot(x, y, label=label, gid="series", **look)
+    if low is not None and band:
+        ax.fill_between(x, low, high, color=look["color"], alpha=0.18, linewidth=0)
+    elif low is not None:
+        ax.vlines(x, low, high, color=look["color"], linewidth=1)
+    if ax.get_xscale() == "linear" and np.all(np.mod(np.asarray(x, float), 1) == 0):
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+
+
+def mean_curves(ax: Axes, table: pd.DataFrame, x: str, y: str, hue: str) -> pd.DataFrame:
+    """Plot the mean of `y` with its standard error, a line for each `hue`. Gives the numbers plotted."""
+    means = table.groupby([hue, x], sort=False)[y].agg(mean="mean", se="sem", n="count").reset_index()
+    for index, (label, own) in enumerate(means.groupby(hue, sort=False)):
+        own, look = own.sort_values(x), model_style(str(label)) if hue == "model" else series_style(index)
+        series(ax, own[x], own["mean"], str(label), own["mean"] - own["se"], own["mean"] + own["se"], **look)
+    ax.set(xlabel=x.replace("_", " ").capitalize(), ylabel=y)
+    return means
+
+
+def intervals(ax: Axes, labels: Sequence[str], table: pd.DataFrame, models: Iterable[str]) -> None:
+    """A forest plot of `table`'s `model`, `label`, `mean`, `low` and `high`, with models side by side."""
+    present = [model for model in models if model in set(table["model"])]
+    alone = not table["label"].duplicated().any()
+    for index, model in enumerate(present):
+        own = table[table["model"] == model]
+        y = pd.Index(labels).get_indexer(own["label"]) + (
+            0 if alone else 0.7 * ((index + 0.5) / len(present) - 0.5)
+        )
+        ax.plot(own["mean"], y, linestyle="", label=model, gid="series", **model_style(model))
+        ax.hlines(y, own["low"], own["high"], color=model_style(model)["color"], linewidth=1.2)
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    ax.locator_params(axis="x", nbins=5)

@@ -1,0 +1,260 @@
+"""The report on a set of fits."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from catbayes import estimates
+from catbayes.comparison import HIGH_PARETO_K, Fits, by_name, compare
+from catbayes.convergence import DEFINITION, convergence_table
+from catbayes.errors import InputError
+from catbayes.files import Location, write_table
+from catbayes.findings import Findings
+from catbayes.plots import style
+from catbayes.prior_checks import SENSITIVE
+from catbayes.reporting import figures
+from catbayes.reporting.answer import add_answer
+from catbayes.reporting.methods import add_methods
+from catbayes.reporting.page import Page
+from catbayes.results import Results
+from catbayes.storage import hierarchy_of
+from catbayes.trials import summarise
+
+_BANDS = "Black dots are observed. Lines are posterior predictions, and bands their 90% intervals."
+_SHOWN = ["model", "elpd_loo", "se_loo", "elpd_waic", "elpd_diff", "dse", "weight", "p_loo", "high_pareto_k"]
+
+
+def _each(found: Findings, table_of: Callable[[xr.DataTree], pd.DataFrame]) -> pd.DataFrame:
+    tables = {name: table_of(found.fits[name]) for name in found.comparison["model"]}
+    return pd.concat(tables, names=["model"]).reset_index("model").reset_index(drop=True)
+
+
+def _data(page: Page, found: Findings) -> None:
+    summary = summarise(found.trials)
+    page.section("Data")
+    page.table(
+        "data",
+        pd.DataFrame(summary.facts.items(), columns=["what", "as read"]),
+        "The data as they were read.",
+    )
+    page.points(summary.notes)
+
+
+def _comparison(page: Page, found: Findings) -> None:
+    page.section("Comparison")
+    models, tables = list(found.comparison["model"]), {"All trials": found.comparison}
+    page.table(
+        "comparison",
+        found.summary,
+        "Leave-one-trial-out (LOO) and WAIC scores. elpd_diff is the difference from the best model, and dse its standard "
+        "error, clustered by participant. weight is the stacking weight. sse and mse are means of the point fits.",
+    )
+    if found.by_condition is not None:
+        tables |= {str(condition): own for condition, own in found.by_condition.groupby("condition")}
+    if len(models) > 1:
+        caption = "Each model's elpd relative to the best. Bars are two standard errors of the difference."
+        page.figure("comparison", figures.differences(tables, models), caption)
+    if found.by_condition is not None:
+        page.table(
+            "comparison_by_condition",
+            found.by_condition[["condition", *_SHOWN]],
+            "The comparison in each condition.",
+        )
+    if (found.trials["feedback"].isna() & found.trials["response"].notna()).any():
+        table = compare(found.fits, "transfer")[["transfer", *_SHOWN]].rename(columns={"transfer": "trials"})
+        page.table(
+            "comparison_by_phase",
+            table,
+            "Training trials, and transfer trials without feedback, scored apart.",
+        )
+    if len(found.challenges):
+        page.table(
+            "rivals",
+            found.challenges,
+            f"Stronger exemplar models against {found.challenged}, in likelihood fits of each participant. advantage is the "
+            "rival's gain in log-likelihood, after charging the other model for any extra parameters.",
+        )
+    if found.people > 1 and len(models) > 1:
+        table = compare(found.fits, "participant")[["participant", *_SHOWN]]
+        page.table("comparison_by_participant", table, "", show=False)
+        caption = f"Each participant's elpd under each model, relative to {found.leader}. The numbers are in tables/."
+        page.figure("participant_comparison", figures.participant_differences(table, found.leader), caption)
+        best = table.drop_duplicates("participant").assign(
+            clear=table["elpd_diff"].shift(-1) < -2 * table["dse"].shift(-1)
+        )
+        counts = best.groupby("model").agg(best_for=("clear", "size"), clearly_best_for=("clear", "sum"))
+        caption = "How many people each model predicts best, and for how many it leads by two standard errors over trials."
+        page.table("best_model_counts", counts.reindex(models, fill_value=0).reset_index(), caption)
+
+
+def _predictions(page: Page, found: Findings) -> None:
+    page.section("Observed and predicted")
+    for name in ("segment", "lag", "stimulus"):
+        page.table(f"predicted_by_{name}", found.checks[name], "", show=False)
+    segments, lags = (found.checks[name].query("phase == 'training'") for name in ("segment", "lag"))
+    if segments["segment"].nunique() > 1:
+        figure = figures.accuracy(segments, "segment", "Segment", ["condition", "item_type"])
+        page.figure("accuracy_by_segment", figure, f"Accuracy in training, by segment. {_BANDS}")
+    lags = lags[lags["n"] >= 20]
+    if lags["lag"].nunique() > 1 and "count" not in found.trials:
+        figure = figures.accuracy(lags, "lag", "Lag (trials, up to the next tick)", ["condition"])
+        page.figure(
+            "accuracy_by_lag",
+            figure,
+            f"Accuracy by the trials since the same stimulus was last taught. {_BANDS}",
+        )
+    if len(transfer := found.checks["item"].query("phase == 'transfer'")):
+        caption = "Accuracy on transfer trials, which gave no feedback. Bars are 90% posterior predictive intervals."
+        page.figure("transfer_accuracy", figures.transfer_accuracy(transfer), caption)
+    shares = found.checks["stimulus"]
+    unit = "region of the stimulus space" if shares["stimulus"].str.startswith("region").all() else "stimulus"
+    hollow = " Hollow points are transfer trials." * bool((shares["phase"] == "transfer").any())
+    caption = f"The share of each response, for each {unit} in each condition.{hollow} A perfect fit lies on the line."
+    page.figure("stimulus_shares", figures.stimulus_shares(shares), caption)
+
+
+def _parameters(page: Page, found: Findings) -> None:
+    links = {effect.name: effect.link for fit in found.fits.values() for effect in hierarchy_of(fit).effects}
+    people = _each(found, estimates.participant_estimates)
+    several = people["participant"].nunique() > 1
+    if several:
+        page.section("Population")
+        table = _each(found, estimates.population_estimates)
+        if len(typical := table[table["quantity"] == "typical"]):
+            caption = "The typical participant's parameters, on their natural scales. Bars are 90% credible intervals."
+            page.figure("population", figures.population(typical, list(found.fits), links), caption)
+        caption = "Posterior means and 90% intervals. Typical values are on the natural scale; sd and by_ terms on the link scale."
+        page.table("population", table, caption)
+        if len(contrasts := _each(found, estimates.contrasts)):
+            page.table("contrasts", contrasts, "", show=False)
+            own = contrasts.query("model == @found.leader and element == ''").drop(columns="element")
+            caption = (
+                f"Differences between conditions in {found.leader}, on the link scale, with 90% intervals."
+            )
+            page.table(
+                "contrasts_of_leader",
+                own,
+                f"{caption} tables/contrasts.csv has every model's, and attention.",
+            )
+    page.section("Participants")
+    page.table("participants", people, "Parameter estimates, with 90% intervals.", show=not several)
+    own = people[people["model"] == found.leader]
+    if several and (own["element"] == "").any():
+        caption = f"Each participant's posterior median and 90% interval in {found.leader}. tables/participants.csv has all."
+        page.figure("participants", figures.participants(own, links), caption)
+    modes = _each(found, estimates.attention_modes)
+    if len(modes):
+        tally = modes.groupby("model", sort=False)["participant"].nunique()
+        page.text(
+            "Some participants' responses are explained about equally well by different sets of attended features ("
+            + ", ".join(f"{count} in {model}" for model, count in tally.items())
+            + "). Their mean attention lies between these modes and describes neither, so read the modes instead."
+        )
+        page.table(
+            "attention_modes", modes, "Competing attention modes, and each one's share of the posterior."
+        )
+    elif "attention" in links:
+        page.text("No participant has competing attention modes.")
+
+
+def _slowest(name: str, fit: xr.DataTree, of_participants: bool) -> tuple[str, xr.DataArray]:
+    rhat = fit["diagnostics"].to_dataset().sel(statistic="r_hat", drop=True)
+    own = {
+        str(key): v
+        for key, v in rhat.items()
+        if ("participant" in v.dims) == of_participants and not str(key).endswith("_z")
+    }
+    variable = max(own, key=lambda key: float(own[key].max()))
+    place: Any = own[variable].argmax(own[variable].dims) if own[variable].ndim else {}
+    draws = fit["posterior"][variable].isel(place)
+    labels = ", ".join(str(draws[dim].item()) for dim in place)
+    return f"{name}: {variable}\n{labels} (R-hat {float(own[variable].max()):.3f})", draws
+
+
+def _diagnostics(page: Page, found: Findings) -> None:
+    page.section("Diagnostics")
+    table = (
+        convergence_table(found.fits)
+        .drop(columns="cpu_seconds")
+        .round({"population_ess_bulk": 0, "population_ess_tail": 0})
+    )
+    page.table(
+        "convergence",
+        table.rename(columns=lambda c: c.replace("_", " ")),
+        f"Converged means that {DEFINITION}.",
+    )
+    draws = dict(_slowest(name, fit, level) for name, fit in found.fits.items() for level in (False, True))
+    caption = "Rank plots of each model's worst population and participant parameter. Chains that agree are level at 0.1."
+    page.figure("ranks", figures.ranks(draws), caption)
+    caption = (
+        f"Pareto k of each trial. Above {HIGH_PARETO_K} (dashed), its leave-one-out estimate is doubtful."
+    )
+    page.figure("pareto_k", figures.pareto_k(found.fits), caption)
+
+    page.section("Priors")
+    caption = "Prior predictive check: the accuracy of people simulated from each model's priors, beside the real people's."
+    page.figure("prior_predictive", figures.prior_accuracy(found.checks["prior"]), caption)
+    ends = found.checks["prior"].groupby("model", sort=False)["prior"].quantile([0.025, 0.975]).unstack()
+    observed = found.checks["prior"]["observed"]
+    page.points(
+        f"{model}: 95% of simulated people score {low:.0%} to {high:.0%}, which covers about "
+        f"{observed.between(low, high).mean():.0%} of the real ones."
+        for model, (low, high) in ends.iterrows()
+    )
+    page.table(
+        "prior_sensitivity",
+        found.sensitivity,
+        f"Prior sensitivity. power_scaling above {SENSITIVE} means that the population-level priors have some influence. "
+        "width is the posterior's as a share of the prior's.",
+    )
+
+
+def _point_fits(page: Page, found: Findings) -> None:
+    page.section("Point fits")
+    table = found.point_fits
+    if found.by_condition is not None and "condition" not in table:
+        table = table.merge(found.trials[["participant", "condition"]].drop_duplicates())
+    by = ["criterion", *["condition"] * ("condition" in table), "model"]
+    means = table.groupby(by)["loss"].agg(mean="mean", se="sem", participants="count").reset_index()
+    page.text(
+        "Each participant was also fitted alone, by SSE over stimuli and by MSE over trials, without a lapse or "
+        "learning. These losses do not charge for extra parameters. point_fits.csv has every fit."
+    )
+    page.table(
+        "point_fit_means", means, "Mean loss over participants, with its standard error; lower is better."
+    )
+
+
+def write_report(found: Findings, results: Results) -> Path:
+    simulated = "simulated" in found.trials and found.trials["simulated"].any()
+    banner = "These data are simulated. Nothing here is a finding about people." if simulated else None
+    page = Page("Category-learning models compared", results.folder, banner)
+    write_table(results.folder / "comparison.csv", found.summary)
+    write_table(results.folder / "point_fits.csv", found.point_fits)
+    with style():
+        for add in (add_answer, _data, _comparison, _predictions, _parameters, _diagnostics, _point_fits):
+            add(page, found)
+        add_methods(page, found.fits)
+    return page.write()
+
+
+def report(
+    fits: Location | Fits, out: Location | None = None, *, overwrite: bool = False, cores: int | None = None
+) -> Path:
+    """Write `report.html`, its tables and its figures, and give the page's path.
+
+    `fits` is a folder that `analyse` wrote, or fits of the same data, which need `out`.
+    """
+    if isinstance(fits, str | Path):
+        out, fits = out or fits, Results(fits).fits()
+    elif out is None:
+        raise InputError("Say where to write the report: report(fits, 'results').")
+    named, results = by_name(fits), Results(out)  # type: ignore[arg-type]
+    results.claim({name: fit.attrs for name, fit in named.items()}, overwrite)
+    found = Findings(named, results.saved, {"cores": cores})
+    path = write_report(found, results)
+    results.record(named, found.headline[0])
+    return path

@@ -1,0 +1,121 @@
+"""A methods paragraph and references, written from the models and settings that were actually used."""
+
+import json
+from collections.abc import Mapping
+
+import xarray as xr
+
+from catbayes.convergence import DEFINITION
+from catbayes.hierarchy import Hierarchy
+from catbayes.reporting.page import Page
+from catbayes.settings import Settings
+from catbayes.storage import hierarchy_of
+from catbayes.verdict import listed
+
+REFERENCES = {
+    "Nosofsky, 1986": "Nosofsky, R. M. (1986). Attention, similarity, and the identification-categorization "
+    "relationship. Journal of Experimental Psychology: General, 115, 39-57.",
+    "Smith & Minda, 1998": "Smith, J. D., & Minda, J. P. (1998). Prototypes in the mist: The early epochs of category "
+    "learning. Journal of Experimental Psychology: Learning, Memory, and Cognition, 24, 1411-1436.",
+    "Donkin & Nosofsky, 2012": "Donkin, C., & Nosofsky, R. M. (2012). A power-law model of psychological memory "
+    "strength in short- and long-term recognition. Psychological Science, 23, 625-634.",
+    "Abril-Pla et al., 2023": "Abril-Pla, O., et al. (2023). PyMC: A modern, and comprehensive probabilistic "
+    "programming framework in Python. PeerJ Computer Science, 9, e1516.",
+    "Kumar et al., 2019": "Kumar, R., Carroll, C., Hartikainen, A., & Martin, O. (2019). ArviZ: A unified library for "
+    "exploratory analysis of Bayesian models in Python. Journal of Open Source Software, 4, 1143.",
+    "Vehtari et al., 2021": "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, P.-C. (2021). "
+    "Rank-normalization, folding, and localization: An improved R-hat. Bayesian Analysis, 16, 667-718.",
+    "Vehtari et al., 2017": "Vehtari, A., Gelman, A., & Gabry, J. (2017). Practical Bayesian model evaluation using "
+    "leave-one-out cross-validation and WAIC. Statistics and Computing, 27, 1413-1432.",
+    "Yao et al., 2018": "Yao, Y., Vehtari, A., Simpson, D., & Gelman, A. (2018). Using stacking to average Bayesian "
+    "predictive distributions. Bayesian Analysis, 13, 917-1007.",
+    "Kallioinen et al., 2024": "Kallioinen, N., Paananen, T., Bürkner, P.-C., & Vehtari, A. (2024). Detecting and "
+    "diagnosing prior and likelihood sensitivity with power-scaling. Statistics and Computing, 34, 57.",
+}
+
+
+def _model_sentence(name: str, settings: Settings, hierarchy: Hierarchy) -> str:
+    sources = ["Smith & Minda, 1998"] * settings.family.prototypes + [
+        "Nosofsky, 1986"
+    ] * settings.family.exemplars
+    sources += ["Donkin & Nosofsky, 2012"] * (settings.forgets and settings.forgetting == "power")
+    terms = f" Its formulas were {listed(settings.formulas)}." if settings.formulas else ""
+    return (
+        f"The {name} model {settings.family.description} ({'; '.join(sources)}), with {settings.summary()}, and "
+        f"estimates {listed((effect.name for effect in hierarchy.effects), 50)}.{terms}"
+    )
+
+
+def paragraph(fits: Mapping[str, xr.DataTree], hierarchies: Mapping[str, Hierarchy]) -> str:
+    first, attrs = next(iter(hierarchies.values())), [fit.attrs for fit in fits.values()]
+    versions = json.loads(attrs[0]["versions"])
+    priors: dict[str, list[str]] = {}
+    for name, hierarchy in hierarchies.items():
+        for variable, prior in hierarchy.priors.items():
+            shared = all(
+                str(other.priors.get(variable, prior)) == str(prior) for other in hierarchies.values()
+            )
+            priors.setdefault(str(prior), []).append(variable if shared else f"{variable} in {name}")
+    links = dict.fromkeys(
+        f"{e.link} for {e.name}" for h in hierarchies.values() for e in h.effects if e.link != "identity"
+    )
+    by_condition = len(first.coords["condition"]) > 1 and any(
+        m.by_condition for e in first.effects for m in e.means
+    )
+
+    def span(key: str) -> str:
+        low, high = min(a[key] for a in attrs), max(a[key] for a in attrs)
+        return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+    unconverged = [name for name, fit in fits.items() if not fit.attrs["converged"]]
+    return " ".join(
+        [
+            f"We fitted {len(fits)} hierarchical model{'s' * (len(fits) > 1)} to the "
+            f"{next(iter(fits.values()))['observed_data'].sizes['observation']:,} responses of "
+            f"{first.units['participant'].nunique():,} participant{'s' * (len(first.units) > 1)} with catbayes "
+            f"{versions['catbayes']}, using a trial-level "
+            f"{'Bernoulli' if len(first.coords['category']) == 2 else 'categorical'} likelihood.",
+            *(
+                _model_sentence(name, hierarchy.settings, hierarchy)
+                for name, hierarchy in hierarchies.items()
+            ),
+            f"Each participant's parameters came from normal populations on a link scale ({', '.join(links)})"
+            + (", with population means for each condition." if by_condition else "."),
+            "The priors were "
+            + "; ".join(f"{prior} for {listed(dict.fromkeys(names), 50)}" for prior, names in priors.items())
+            + ".",
+            f"The models were written in PyMC {versions['pymc']} (Abril-Pla et al., 2023), and sampled by "
+            "Metropolis-within-Gibbs with mixture proposals that cross between each participant's modes.",
+            f"Four chains ran from dispersed starts (seed {listed(dict.fromkeys(str(a['seed']) for a in attrs))}), "
+            f"each for {span('warm_up_iterations')} iterations of warm-up and then {span('kept_iterations')} "
+            f"iterations, of which {span('draws')} were kept.",
+            f"A fit counted as converged when {DEFINITION} (Vehtari et al., 2021), as computed by ArviZ "
+            f"{versions['arviz']} (Kumar et al., 2019); "
+            + (f"{listed(unconverged)} did not meet this." if unconverged else "every fit met this."),
+            "We scored the models by Pareto-smoothed leave-one-trial-out cross-validation and WAIC (Vehtari et al., "
+            "2017), with stacking weights (Yao et al., 2018)"
+            + (
+                " and standard errors of differences clustered by participant,"
+                if len(first.units) > 1
+                else ","
+            )
+            + " and checked the population-level priors by power-scaling (Kallioinen et al., 2024).",
+        ]
+    )
+
+
+def add_methods(page: Page, fits: Mapping[str, xr.DataTree]) -> None:
+    hierarchies = {name: hierarchy_of(fit) for name, fit in fits.items()}
+    text = paragraph(fits, hierarchies)
+    page.section("Methods")
+    page.text(text)
+    page.heading("Models and priors")
+    for hierarchy in hierarchies.values():
+        page.verbatim(str(hierarchy))
+    page.heading("Software")
+    for versions in dict.fromkeys(fit.attrs["versions"] for fit in fits.values()):
+        page.text(
+            ", ".join(f"{package} {version}" for package, version in json.loads(versions).items()) + "."
+        )
+    page.heading("References to cite")
+    page.points(sorted(reference for key, reference in REFERENCES.items() if key in text))

@@ -1,0 +1,131 @@
+"""The answer in plain words, computed from the numbers."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import stdtrit
+
+from catbayes.comparison import HIGH_PARETO_K
+from catbayes.design import codes, counts, label_codes, observed_trials
+from catbayes.memory import build_prototypes
+from catbayes.settings import Settings
+from catbayes.stimuli import find_stimuli
+from catbayes.trials import categories
+
+SMALLEST_DIFFERENCE = 4  # in elpd; below this the standard error is itself unreliable (Sivula et al.)
+CLEAR_GAP, CLEAR_Z, CLEAR_P = 0.1, 3, 0.01  # what makes a misfit clear
+
+
+def listed(items: Iterable[str], most: int = 8) -> str:
+    items = list(items)
+    items = [*items[: most - 1], f"{len(items) - most + 1} more"] if len(items) > most else items
+    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
+
+
+def clearly_worse(table: pd.DataFrame, people: int) -> pd.Series:
+    """Whether each model trails the best by more than noise: a two-sided 5% t test over people."""
+    critical = stdtrit(people - 1, 0.975) if people > 1 else 2.0
+    return -table["elpd_diff"] > np.maximum(SMALLEST_DIFFERENCE, critical * table["dse"].fillna(np.inf))
+
+
+def ranking(table: pd.DataFrame, people: int) -> str:
+    """One comparison in a sentence or two. `table` is sorted as `compare` gives it."""
+    best, others = table["model"].iloc[0], table.iloc[1:]
+    if others.empty:
+        return f"Only {best} was fitted, so there is nothing to compare it with."
+    worse = clearly_worse(others, people)
+    gaps = others["model"] + others.apply(
+        lambda row: f" by {-row.elpd_diff:,.1f} (SE {row.dse:,.1f})", axis=1
+    )
+    if worse.all():
+        return f"The {best} model predicts best. In elpd it leads {listed(gaps)}."
+    tied = listed([best, *others["model"][~worse]])
+    text = f"No winner: the data do not separate {tied}. In elpd, {best} leads {listed(gaps[~worse])}, within noise."
+    return text + (f" It is clearly ahead of {listed(gaps[worse])}." if worse.any() else "")
+
+
+def headline(table: pd.DataFrame, people: int, challenges: pd.DataFrame) -> tuple[str, str | None]:
+    """The answer, and the winner if one can be named."""
+    if not table["converged"].all():
+        return (
+            f"No verdict: {listed(table['model'][~table['converged']])} did not converge, so the numbers below "
+            "cannot be trusted. Run again with a larger budget (--max-iterations), or simplify the model."
+        ), None
+    untested = challenges[challenges["could_overturn"] & ~challenges["rival"].isin(table["model"])]
+    if len(untested):
+        return (
+            f"No verdict: {table['model'].iloc[0]} scores best here, but quick fits suggest that an exemplar model "
+            f"could match it, given {listed(untested['adds'])}. `analyse` adds such rivals to the comparison."
+        ), None
+    clear = len(table) > 1 and clearly_worse(table.iloc[1:], people).all()
+    return ranking(table, people), table["model"].iloc[0] if clear else None
+
+
+def pareto_note(table: pd.DataFrame, n_responses: int) -> tuple[str, bool]:
+    """A sentence on the trials where LOO is doubtful, and whether they could change the leader."""
+    most = table["high_pareto_k"].max()
+    if not most:
+        return (
+            f"No trial has a Pareto k above {HIGH_PARETO_K}, so the leave-one-out estimates are reliable.",
+            False,
+        )
+    lowest, highest = (
+        (table["elpd_loo"] - table["pareto_fall"]).to_numpy(),
+        (table["elpd_loo"] + table["pareto_rise"]).to_numpy(),
+    )
+    overtaken = [(highest[i + 1 :] > lowest[i]).any() for i in range(len(table))]
+    effect = (
+        "they could change which model leads"
+        if overtaken[0]
+        else "they could reorder the trailing models, but not change the leader"
+        if any(overtaken)
+        else "they could not change the ranking"
+    )
+    count = f"Up to {most:,} of {n_responses:,} trials per model have a Pareto k above {HIGH_PARETO_K}."
+    return f"{count} At the most extreme values that the draws allow, {effect}.", bool(overtaken[0])
+
+
+def misfit(name: str, shares: pd.DataFrame, p: float) -> str | None:
+    """From `Replications.stimulus_fit`."""
+    gap = (shares["observed"] - shares["predicted"]).abs()
+    missed = shares[(gap >= CLEAR_GAP) & (shares["z"].abs() >= CLEAR_Z)]
+    if p >= CLEAR_P or missed.empty:
+        return None
+    worst = shares.loc[gap[missed.index].idxmax()]
+    where = "" if worst["condition"] == "all" else f" in {worst['condition']}"
+    return (
+        f"Even {name} clearly misfits: it misses {len(missed)} of {len(shares)} response shares by {CLEAR_GAP} or more. "
+        f"The worst is {worst['stimulus']}{where}, where {worst['observed']:.0%} of {worst['phase']} responses were "
+        f"{worst['response']} and the model predicts {worst['predicted']:.0%}."
+    )
+
+
+def inseparable(fits: Mapping[str, xr.DataTree], trials: pd.DataFrame) -> list[str]:
+    """Pairs whose fitted predictions are so alike that neither could expect a clear lead, were it true."""
+    scored = observed_trials(trials)
+    p = {name: fit["scores"]["probability"].values[scored].clip(1e-12) for name, fit in fits.items()}
+    return [
+        f"{a} from {b}"
+        for a, b in combinations(p, 2)
+        if ((p[a] - p[b]) * np.log(p[a] / p[b])).sum() / 2 < SMALLEST_DIFFERENCE
+    ]
+
+
+def coinciding_prototypes(trials: pd.DataFrame, settings: Settings) -> list[str]:
+    """Conditions in which, for most people, two categories end up with the same prototype."""
+    if not isinstance(settings.prototypes, str):
+        return []
+    stimuli, taught, count = find_stimuli(trials), label_codes(trials, "feedback"), counts(trials)
+    final, n_categories, same = replace(settings, memory="all"), len(categories(trials)), []
+    for own in trials.groupby(codes(trials, ["participant", "run"])).indices.values():
+        arguments = (stimuli.of_trial[own], taught[own], count[own], n_categories, final)
+        points, current = build_prototypes(stimuli.points, stimuli.columns, *arguments)
+        pairs = combinations(points[current[0][current[0] >= 0]], 2)
+        condition = trials["condition"].iloc[own[0]] if "condition" in trials else "all"
+        same.append((condition, any(np.abs(a - b).max() < 0.05 * stimuli.scale for a, b in pairs)))
+    share = pd.DataFrame(same).groupby(0)[1].mean()
+    return list(share.index[share > 0.5])
