@@ -64,7 +64,7 @@ def stacking_weights(elpd: np.ndarray) -> np.ndarray:
 
     options = {"jac": True, "method": "SLSQP", "bounds": [(1e-12, 1)] * n_models, "tol": 1e-13}
     weights = minimize(loss, np.full(n_models, 1 / n_models), **options).x
-    return weights / weights.sum()
+    return np.where(weights > 1e-9, weights, 0) / weights[weights > 1e-9].sum()
 
 
 def _table(scores: Mapping[str, np.ndarray], person: np.ndarray) -> dict[str, np.ndarray]:

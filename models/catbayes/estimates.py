@@ -118,4 +118,5 @@ def attention_modes(fit: xr.DataTree) -> pd.DataFrame:
             rows += [
                 (person, mode, len(side) / len(x), *side.mean(axis=0)) for mode, side in enumerate(sides, 1)
             ]
-    return pd.DataFrame(rows, columns=["participant", "mode", "share", *names])
+    kinds = {"participant": "str", "mode": int, "share": float} | dict.fromkeys(names, float)
+    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)

@@ -1,5 +1,7 @@
 """How much the population-level priors matter."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -24,7 +26,9 @@ def prior_sensitivity(fit: xr.DataTree) -> pd.DataFrame:
     tree = xr.DataTree.from_dict(
         {"posterior": fit["posterior"].to_dataset()[names], "log_prior": fit["log_prior"].to_dataset()}
     )
-    scaling, rows = psense(tree, group="prior"), []
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "DataTree.ds")  # raised inside ArviZ
+        scaling, rows = psense(tree, group="prior"), []
     for name in names:
         (before, start), (after, end) = (
             _spread_and_centre(fit[group][name]) for group in ("prior", "posterior")

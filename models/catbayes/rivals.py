@@ -47,7 +47,7 @@ def rivals_of(leader: Settings, trials: pd.DataFrame) -> list[Settings]:
     taught = trials[trials["feedback"].notna()]
     run, item = codes(taught, ["participant", "run"]), codes(taught, features(trials))
     frequency = pd.Series(counts(taught)).groupby([run, item]).sum().groupby(level=0)
-    if base.traces != "every" and (frequency.max() / frequency.min()).median() >= _UNEQUAL:
+    if base.traces != "every" and (frequency.max() / frequency.min()).quantile(0.9) >= _UNEQUAL:
         found["exemplar_every"] = replace(base, traces="every")
     return [replace(settings, name=name) for name, settings in found.items()]
 

@@ -195,13 +195,13 @@ def _diagnostics(page: Page, found: Findings) -> None:
     page.figure("pareto_k", figures.pareto_k(found.fits), caption)
 
     page.section("Priors")
-    caption = "Prior predictive check: the accuracy of people simulated from each model's priors, beside the real people's."
+    caption = "Prior predictive check: the accuracy of people simulated from each model's priors, beside the participants'."
     page.figure("prior_predictive", figures.prior_accuracy(found.checks["prior"]), caption)
     ends = found.checks["prior"].groupby("model", sort=False)["prior"].quantile([0.025, 0.975]).unstack()
     observed = found.checks["prior"]["observed"]
     page.points(
         f"{model}: 95% of simulated people score {low:.0%} to {high:.0%}, which covers about "
-        f"{observed.between(low, high).mean():.0%} of the real ones."
+        f"{observed.between(low, high).mean():.0%} of the participants."
         for model, (low, high) in ends.iterrows()
     )
     page.table(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 from scipy.stats import rankdata
 
 from catbayes.comparison import HIGH_PARETO_K
@@ -40,6 +40,7 @@ def participant_differences(table: pd.DataFrame, leader: str) -> Figure:
         gap = np.sort(elpd[model] - elpd[leader])
         ax.plot(np.arange(len(gap)) + 1, gap, linestyle="", markersize=2.5, **model_style(model))
         ax.axhline(0, color="0.6", linewidth=0.8)
+        ax.locator_params(axis="x", integer=True)
         ax.set(title=f"{model}: better for {(gap > 0).sum()} of {len(gap)}", xlabel="Participants, in order")
     figure.supylabel(f"elpd minus {leader}'s", fontsize=9)
     return figure
@@ -135,6 +136,10 @@ def population(table: pd.DataFrame, models: list[str], links: Mapping[str, str])
 
 def _plain_log(set_scale: Any, axis: Any) -> None:
     set_scale("log")
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(
+        LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)) if high > 5 * low else AutoLocator()
+    )
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(NullLocator())
 

@@ -14,6 +14,7 @@ from catbayes.sampling.target import Population, prior_quantiles, unit_means
 
 WINDOWS = (30, 60, 120, 240)  # iterations between adaptations
 SETTLING = 100  # iterations that tune only the joint moves' step sizes
+_WINDOW_TIMES, _LONGEST_WINDOW = 15, 960
 MAX_EFFORT = 24
 _JOINT_GAIN = 0.25  # about how much one joint move decorrelates its direction
 
@@ -46,6 +47,7 @@ class Sampler:
         self.proposals = Proposals(design, layout, rng)
         self.n_units, self.size = self.proposals.n_units, self.proposals.size
         self.iterations = 0
+        self._longest_time = 1.0  # of the population without joint moves
         self.slowest = 1.0  # the expected autocorrelation time, in iterations
         n_places = len(population.prior_pieces)
         self.tuning = Tuning(
@@ -120,6 +122,12 @@ class Sampler:
         for window, length in enumerate(WINDOWS):
             self._new_tally()
             self.adapt(self.fill(self.room_for(length), adapt=True), 1, search=window in (1, 2))
+        # Directions that are slow beside the window were measured badly, so look again for longer.
+        while length < min(_WINDOW_TIMES * self._longest_time, _LONGEST_WINDOW):
+            length *= 2
+            self.adapt(
+                self.fill(self.room_for(WINDOWS[-1]), length // WINDOWS[-1], True), length // WINDOWS[-1]
+            )
         self.settle()
 
     def settle(self) -> None:
@@ -140,7 +148,7 @@ class Sampler:
         visited = draws.units[:, :: max(draws.units.shape[1] // 64, 1)].reshape(-1, self.n_units, self.size)
         known = list(visited.swapaxes(0, 1))
         self.proposals.refine(self.reference, self._importance_draws, np.arange(self.n_units), known)
-        hard = np.flatnonzero((self.proposals.efficiency < 0.3) | (self.tuning.effort > 1))
+        hard = np.flatnonzero((self.proposals.efficiency < 0.3) | (self.tuning.effort > 2))
         for unit in hard if search else []:
             known[unit] = self.rng.choice(self.proposals.walk(unit, self.reference), len(known[unit]))
         self.proposals.refine(self.reference, self._importance_draws, hard, known)
@@ -152,7 +160,7 @@ class Sampler:
         """More proposals for those who accept few, or whose chains mix slowly all the same."""
         slowest = autocorrelation_times(draws.units).max(axis=-1) * thin
         by_mixing = self.tuning.effort * slowest / (2.5 * np.median(slowest))
-        wanted = np.maximum(0.25 / (self.acceptance + 1e-3), by_mixing)
+        wanted = np.maximum(0.45 / (self.acceptance + 1e-3), by_mixing)
         self.tuning.effort[:] = np.round(wanted).clip(1, MAX_EFFORT)
 
     def _direct_joint_moves(self, vectors: np.ndarray) -> None:
@@ -171,5 +179,5 @@ class Sampler:
         best = np.argmin((self.tuning.effort.mean() + rates.sum(axis=1)) * targets[:, 0])
         self.tuning.rates[:] = np.maximum(rates[best], 0.1 * times / times.sum())
         self.tuning.step_sizes[:] = 1.0
+        self._longest_time = times.max()
         self.slowest = targets[best, 0]
-        self.times = times

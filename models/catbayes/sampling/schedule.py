@@ -74,7 +74,7 @@ def sample_until_converged(
         )
         if record.iterations >= patience:
             patience *= 2
-            if shortfall > 4 and sampler.iterations < max_iterations // 2:
+            if shortfall > 5 and sampler.iterations < max_iterations // 2:
                 sampler.adapt(Draws(*map(record.kept, record.draws)), record.iterations / draws, search=True)
                 sampler.settle()
                 record.thin, record.length = max(record.thin // 2, 1), 0
