@@ -1,13 +1,15 @@
-"""Figures in one style: legible in print and to colour-blind readers, with one colour and marker per model."""
+"""Figures in one style: legible in print and to colour-blind readers, with a colour and marker per model."""
 
 import zlib
 from collections.abc import Iterable, Sequence
-from typing import Any
+from string import ascii_uppercase
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -106,6 +108,42 @@ def mean_curves(ax: Axes, table: pd.DataFrame, x: str, y: str, hue: str) -> pd.D
         series(ax, own[x], own["mean"], str(label), own["mean"] - own["se"], own["mean"] + own["se"], **look)
     ax.set(xlabel=x.replace("_", " ").capitalize(), ylabel=y)
     return means
+
+
+class Curves(NamedTuple):
+    """One panel of `curve_panels`. `table` has a row per person, `hue` and `x`."""
+
+    title: str
+    table: pd.DataFrame
+    y: str
+    ylabel: str
+    hue: str = "model"
+    x: str = "segment"
+
+
+def curve_panels(curves: Sequence[Curves], columns: int = 2) -> tuple[Figure, pd.DataFrame]:
+    """Lettered panels of `mean_curves` under one legend, and the numbers plotted."""
+    figure, axes = panels(len(curves), columns)
+    numbers = []
+    for letter, ax, own in zip(ascii_uppercase, axes, curves, strict=False):
+        means = mean_curves(ax, own.table, own.x, own.y, own.hue).rename(columns={own.hue: "series"})
+        ax.set_title(f"{letter}. {own.title}", loc="left")
+        ax.set_ylabel(own.ylabel)
+        about = pd.DataFrame({"panel": letter, "title": own.title, "measure": own.ylabel}, means.index)
+        numbers.append(about.join(means))
+    legend(figure)
+    return figure, pd.concat(numbers, ignore_index=True)
+
+
+def sequence(ax: Axes, shown: Any, segments: Any) -> None:
+    """One order of presentation: a row per stimulus, in order of introduction, shaded by segment."""
+    row, first, last = pd.factorize(np.asarray(shown))[0] + 1, np.min(segments), np.max(segments)
+    shades = mpl.colormaps["viridis"](np.linspace(0, 0.9, last - first + 1))  # pale yellow would not print
+    look: Any = {"cmap": ListedColormap(shades), "vmin": first - 0.5, "vmax": last + 0.5}
+    marks = ax.scatter(np.arange(len(row)) + 1, row, 60, segments, marker="|", linewidths=1, **look)
+    ax.figure.colorbar(marks, ax=ax, label="Segment", ticks=MaxNLocator(integer=True), pad=0.01)
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="Trial", ylabel="Stimulus, in order of introduction")
 
 
 def intervals(ax: Axes, labels: Sequence[str], table: pd.DataFrame, models: Iterable[str]) -> None:

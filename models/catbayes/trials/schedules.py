@@ -121,6 +121,27 @@ def need_odds(table: pd.DataFrame) -> pd.DataFrame:
     return odds.assign(need_odds=odds["needed"] / (odds["opportunities"] - odds["needed"]))
 
 
+def fit_power_law(odds: pd.DataFrame) -> pd.DataFrame:
+    """Fit ``need_odds = scale * recency ** exponent`` to `need_odds`' table, by least squares on log axes.
+
+    Returns
+    -------
+    DataFrame
+        Per ``condition``: ``scale``, ``exponent``, its standard error ``se``, ``r_squared`` and the number
+        of ``recencies`` fitted. Infinite odds are left out.
+    """
+    from scipy.stats import linregress
+
+    rows = []
+    for condition, own in odds.groupby("condition"):
+        own = own[np.isfinite(own["need_odds"])]
+        if len(own) < 3:
+            raise InputError(f"A power law needs finite odds at three recencies; {condition} has {len(own)}.")
+        line = linregress(np.log(own["recency"]), np.log(own["need_odds"]))
+        rows.append((condition, np.exp(line.intercept), line.slope, line.stderr, line.rvalue**2, len(own)))
+    return pd.DataFrame(rows, columns=["condition", "scale", "exponent", "se", "r_squared", "recencies"])
+
+
 def _history(table: pd.DataFrame) -> pd.DataFrame:
     """The rows in order of time, indexed by position. An item is one set of features in one run."""
     table = validate(table, need_responses=False)
