@@ -47,6 +47,12 @@ def label_codes(trials: pd.DataFrame, column: str) -> np.ndarray:
     return trials[column].cat.codes.to_numpy(int)
 
 
+def scored_rows(trials: pd.DataFrame) -> np.ndarray:
+    """The rows that have a response or, in a design without responses, all of them."""
+    answered = trials["response"].notna().to_numpy()
+    return answered | ~answered.any()
+
+
 def observed_trials(trials: pd.DataFrame) -> np.ndarray:
     """The row of each scored response. A pooled row appears once for each of its responses."""
     return np.repeat(np.arange(len(trials)), counts(trials) * trials["response"].notna().to_numpy())
@@ -86,10 +92,11 @@ def check_memory(trials: pd.DataFrame, settings: Settings) -> None:
         if len(clashes):
             a, b = trials.iloc[clashes.iloc[0]], trials.iloc[clashes.index[0]]
             raise InputError(
-                f"Column 'feedback' gives one stimulus two labels in one run: participant {a['participant']!r} "
-                f"was taught {a['feedback']!r} on trial {a['trial']} and {b['feedback']!r} on trial {b['trial']} "
-                f"({len(clashes):,} trials in all). If feedback was probabilistic, set traces (--traces every or "
-                "--traces latest). If people did several tasks, name the run column (--run). "
+                f"Column 'feedback' gives one stimulus two labels in one run: participant "
+                f"{a['participant']!r} was taught {a['feedback']!r} on trial {a['trial']} and "
+                f"{b['feedback']!r} on trial {b['trial']} ({len(clashes):,} trials in all). "
+                "If feedback was probabilistic, set traces (--traces every or --traces latest). "
+                "If people did several tasks, name the run column (--run). "
                 "Otherwise check that the response and feedback columns are not swapped."
             )
 
@@ -158,14 +165,16 @@ def arrange(
         if settings.forgets and clock[own[-1]] > MAX_LAG:
             raise InputError(
                 f"Column 'trial' spans {clock[own[-1]]:,} trials for participant "
-                f"{trials['participant'].iloc[own[0]]!r}; the limit is {MAX_LAG:,}. It must count trials, not time."
+                f"{trials['participant'].iloc[own[0]]!r}; the limit is {MAX_LAG:,}. "
+                "It must count trials, not time."
             )
         store = build_store(stimulus[own], taught[own], clock[own], count[own], n_categories, settings)
         comparisons += store.n_traces.sum() * settings.family.exemplars
         if comparisons > MAX_COMPARISONS:
             raise InputError(
-                f"One pass over these data needs more than {MAX_COMPARISONS:,} comparisons of a stimulus with "
-                "a trace, which is the limit. If the table holds several people or runs, name those columns."
+                f"One pass over these data needs more than {MAX_COMPARISONS:,} comparisons of a stimulus "
+                "with a trace, which is the limit. "
+                "If the table holds several people or runs, name those columns."
             )
         stores.append(store._replace(first_trace=store.first_trace + first_trace))
         state[own], n_items[own], n_traces[own] = store.state, store.n_items, store.n_traces

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from catbayes.design import Arranged, arrange, codes
+from catbayes.design import Arranged, arrange, codes, scored_rows
 from catbayes.errors import InputError
 from catbayes.formulas import Coefficient, coefficients, split_formula
 from catbayes.kernel.arrays import Layout
@@ -91,7 +91,8 @@ class Hierarchy:
         within = [effect.within for effect in self.effects if effect.within is not None]
         if set(SLOPES) & set(self.settings.set):
             within.append(progress(self.trials))
-        cell = codes(pd.DataFrame(dict(enumerate(within)), index=self.trials.index), list(range(len(within))))
+        table = pd.DataFrame(dict(enumerate(within)), index=self.trials.index)
+        cell = codes(table, list(table))
         return arrange(self.trials, self.settings, self.unit, cell)
 
     @cached_property
@@ -247,6 +248,12 @@ def build_hierarchy(trials: pd.DataFrame, settings: Settings) -> Hierarchy:
     unit, units = find_units(trials)
     builder = _Builder(trials, settings, unit, units)
     estimated = [name for name in settings.estimated if len(elements(name, trials)) != 1]
+    if (share := settings.set.get("prototype_share")) in (0, 1):
+        for name in {"sensitivity" if share else "prototype_sensitivity"} & set(estimated):
+            raise InputError(
+                f"With prototype_share={share:g}, {name} has no effect and cannot be identified. "
+                "Fit the model that is not a mixture."
+            )
     formulas = {split_formula(formula)[0]: formula for formula in settings.formulas}
     if len(formulas) < len(settings.formulas):
         raise InputError("A parameter has two formulas. Join their terms with +.")
@@ -267,8 +274,7 @@ def build_hierarchy(trials: pd.DataFrame, settings: Settings) -> Hierarchy:
             effects += [builder.from_formula(name, sharing(name), coefficient) for coefficient in found]
         else:
             effects.append(builder.default(name, (name,), None))
-    scored = trials["response"].notna()
-    if settings.learning and trials["segment"][scored if scored.any() else slice(None)].nunique() > 1:
+    if settings.learning and trials["segment"][scored_rows(trials)].nunique() > 1:
         for slope, (first, *_) in SLOPES.items():
             if sharing(first) and first not in formulas and slope not in settings.set:
                 effects.append(builder.default(slope, sharing(first), progress(trials)))

@@ -127,23 +127,23 @@ class Total(_KernelOp):
 
 @register_specialize
 @node_rewriter([Sum, PointwiseGradient])
-def fuse_log_likelihood(graph: Any, node: Apply) -> list[Any] | None:
+def fuse_log_likelihood(graph: Any, node: Any) -> list[Any] | None:
     if isinstance(node.op, Sum):
         source = node.inputs[0].owner
         if source and isinstance(source.op, Pointwise) and node.outputs[0].ndim == 0:
-            return [Total(source.op.responses)(*source.inputs)[0]]
+            return [Total(source.op.responses).make_node(*source.inputs).outputs[0]]
         return None
     try:
         weight = pt.get_underlying_scalar_constant_value(node.inputs[1])
     except NotScalarConstantError:
         return None
-    return [Total(node.op.responses)(node.inputs[0])[1] * weight]
+    return [Total(node.op.responses).make_node(node.inputs[0]).outputs[1] * weight]
 
 
 @register_funcify_and_cache_key(_KernelOp)
 def _call_from_numba(op: _KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], None]:
     # A call back to Python costs microseconds. Linking the kernel into each graph would cost seconds.
-    kinds = [numba.types.Array(numba.float64, output.ndim, "C") for output in node.outputs]
+    kinds = [numba.typeof(np.empty((0,) * output.type.ndim)) for output in node.outputs]
     result_type = kinds[0] if len(kinds) == 1 else numba.types.Tuple(kinds)
 
     def compute(inputs: tuple[np.ndarray, ...]) -> Any:

@@ -72,8 +72,9 @@ def build_store(
         else:
             if n_trials * len(births) > MAX_SNAPSHOT:
                 raise InputError(
-                    f"A run has {n_trials:,} trials and {len(births):,} distinct items; their product may not "
-                    f"exceed {MAX_SNAPSHOT:,}. If the table holds several people or runs, name those columns."
+                    f"A run has {n_trials:,} trials and {len(births):,} distinct items; "
+                    f"their product may not exceed {MAX_SNAPSHOT:,}. "
+                    "If the table holds several people or runs, name those columns."
                 )
             events = np.zeros((n_trials + 1, len(births)), np.int32)
             events[lessons + 1, trace] = clock[lessons] if settings.forgets else count[lessons]
@@ -122,6 +123,7 @@ def build_prototypes(
     """All the prototypes that a run passes through, and which is current (trials, categories), or -1."""
     every = settings.traces == "every" and settings.prototypes == "mean"
     events = _storing_trials(stimulus, taught, every)
+    events = events[count[events] > 0] if every else events
     found = [points[:0]]
     current = np.full((len(stimulus), n_categories), -1)
     for category in np.unique(taught[events]):

@@ -1,5 +1,6 @@
 """The hierarchical model in PyMC: the one definition of the posterior."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,13 @@ class CategoryModel(pm.Model):
 
 
 def _variable(name: str, prior: Prior, dims: tuple[str, ...]) -> Any:
+    distribution = getattr(pm, prior.family)
+    # PyMC ignores arguments that it does not know, so Normal(0, sd=5) would silently have an SD of 1.
+    known = [word for word in inspect.signature(distribution.dist).parameters if not word.endswith("args")]
+    if set(prior.kwargs) - set(known):
+        raise InputError(f"PyMC cannot use the prior {prior} for {name}: it takes {', '.join(known)}.")
     try:
-        return getattr(pm, prior.family)(name, *prior.args, **prior.kwargs, dims=dims or None)
+        return distribution(name, *prior.args, **prior.kwargs, dims=dims or None)
     except (TypeError, ValueError) as error:
         raise InputError(f"PyMC cannot use the prior {prior} for {name}: {error}") from None
 
@@ -64,7 +70,7 @@ def model_from(hierarchy: Hierarchy) -> CategoryModel:
     responses = Responses(hierarchy)
     with CategoryModel(coords={**hierarchy.coords, "observation": np.arange(len(responses.row))}) as model:
         vectors = [pt.dot(_participant_values(effect), effect.basis) for effect in hierarchy.effects]
-        p = Probabilities(responses)(pt.concatenate(vectors, axis=1))
+        p: Any = Probabilities(responses)(pt.concatenate(vectors, axis=1))
         if len(hierarchy.coords["category"]) == 2:
             Bernoulli("response", p=p[:, 1], observed=responses.observed, dims="observation")
         else:

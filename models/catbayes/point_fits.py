@@ -9,6 +9,7 @@ import pandas as pd
 from catbayes.design import arrange, codes, counts
 from catbayes.errors import InputError
 from catbayes.kernel.arrays import LOG_LIKELIHOOD, MSE, SSE
+from catbayes.kernel.evaluate import SMALLEST_PROBABILITY
 from catbayes.layout import Term, build_layout, column_names, sensitivity_unit, set_values
 from catbayes.optimisation import Minimiser, Region
 from catbayes.parameters import PARAMETERS
@@ -29,7 +30,7 @@ def losses(trials: pd.DataFrame, predicted: pd.DataFrame, loss: str, by: list[st
     chosen, n = pd.get_dummies(trials["response"]).to_numpy(), pd.Series(counts(trials), trials.index)
     groups = [trials[column] for column in by]
     if loss == "nll":
-        return (-np.log(p[chosen]) * n).groupby(groups).sum()
+        return (-np.log(p[chosen].clip(SMALLEST_PROBABILITY)) * n).groupby(groups).sum()
     if loss == "mse":
         return (((p - chosen) ** 2).sum(axis=1) / 2 * n).groupby(groups).sum() / n.groupby(groups).sum()
     groups.append(pd.Series(codes(trials, features(trials)), trials.index))
@@ -91,12 +92,13 @@ def point_fit(
     by_segment = varying or any(name.endswith("_slope") for name in settings.set)
     arranged = arrange(trials, settings, unit, segment * bool(by_segment))
 
-    blocks, terms, bounds = [], [], []
+    blocks, terms = [], []
+    bounds: list[np.ndarray] = []
     for name in free:
         width = len(column_names(name, trials))
         scale = sensitivity_unit(arranged.stimuli, settings) if PARAMETERS[name].in_feature_units else 1
-        for level in range(len(segments)) if name in varying else [None]:
-            weight = 1.0 if level is None else (segment[arranged.cell_trial] == level) * 1.0
+        for stage in range(len(segments)) if name in varying else [None]:
+            weight = 1.0 if stage is None else (segment[arranged.cell_trial] == stage) * 1.0
             terms += [Term(name, element, len(bounds) + element, weight, False) for element in range(width)]
             blocks.append((name, slice(len(bounds), len(bounds) + width)))
             bounds += [np.multiply(PARAMETERS[name].bounds, scale)] * width
@@ -149,7 +151,5 @@ def point_fit(
 def _segment_losses(
     trials: pd.DataFrame, settings: Settings, table: pd.DataFrame, keys: list[str], loss: str
 ) -> Any:
-    # Segments without responses need values too, though no loss depends on them.
-    every = trials[keys].drop_duplicates().merge(table, how="left").ffill().bfill()
-    predicted = predict(trials, settings, parameters=every)
+    predicted = predict(trials, settings, parameters=table)
     return table[keys].merge(losses(trials, predicted, loss, keys).rename("loss").reset_index())["loss"]

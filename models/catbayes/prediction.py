@@ -1,13 +1,13 @@
 """Response probabilities and simulated responses, from given parameters or from a fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from catbayes.design import Arranged, arrange, codes
+from catbayes.design import Arranged, arrange, codes, scored_rows
 from catbayes.errors import InputError
 from catbayes.hierarchy import Hierarchy, build_hierarchy, find_units
 from catbayes.kernel.arrays import Layout
@@ -44,7 +44,7 @@ def _values_by_trial(trials: pd.DataFrame, settings: Settings, source: Any) -> d
             continue
         if len(present) < len(own):
             raise InputError(f"The table of parameters needs all of {', '.join(own)}, or none of them.")
-        for row in table[own].drop_duplicates().to_numpy().tolist():
+        for row in table[own].dropna().drop_duplicates().to_numpy().tolist():
             checked_value(name, row)
         values[name] = table[own].to_numpy() if PARAMETERS[name].per else table[name].to_numpy()
     return values
@@ -60,15 +60,17 @@ def _given_probabilities(trials: pd.DataFrame, settings: Settings, parameters: A
         )
     unit, _ = find_units(trials)
     arranged = arrange(trials, settings, unit, codes(trials, ["segment"]), tuple(varying))
-    values = set_values(trials, settings) | {
-        name: value[arranged.cell_trial] for name, value in varying.items()
-    }
+    values, unknown = set_values(trials, settings), np.zeros(len(trials), bool)
+    for name, value in varying.items():
+        values[name] = np.nan_to_num(value[arranged.cell_trial], nan=0.5)
+        unknown |= np.isnan(value.reshape(len(trials), -1)[:, 0])
     layout = build_layout(trials, arranged, settings, values, [])
-    return mean_probabilities(arranged, layout, np.zeros((1, unit.max() + 1, 0)))
+    p = mean_probabilities(arranged, layout, np.zeros((1, unit.max() + 1, 0)))
+    return np.where(unknown[:, None], np.nan, p)
 
 
 def _extended(fitted: Hierarchy, trials: pd.DataFrame) -> Hierarchy:
-    """The fitted hierarchy with these trials appended as runs of their own, and coded as the fitted ones were."""
+    """The fitted hierarchy with these trials appended as runs of their own, coded as the fitted ones."""
     old = fitted.trials
     if features(trials) != features(old) or not set(categories(trials)) <= set(categories(old)):
         raise InputError(f"The fit is for the features {features(old)} and the categories {categories(old)}.")
@@ -89,13 +91,18 @@ def _extended(fitted: Hierarchy, trials: pd.DataFrame) -> Hierarchy:
     return extended
 
 
+def _is_given(option: Any) -> bool:
+    """The command line passes None, or an empty collection, for an option that was left out."""
+    return option is not None and not (isinstance(option, Sized) and len(option) == 0)
+
+
 def _probabilities(
     trials: pd.DataFrame, model: Any, parameters: Any, options: dict, draw: Any = slice(None)
 ) -> Any:
     if not isinstance(model, xr.DataTree):
         p = _given_probabilities(trials, model_settings(model, **options), parameters)
         return pd.DataFrame(p, columns=categories(trials))
-    if parameters is not None or any(options.values()):
+    if parameters is not None or any(_is_given(value) for value in options.values()):
         raise InputError("A fit carries its own settings and parameters; give no others with it.")
     fitted = hierarchy_of(model)
     hierarchy = _extended(fitted, trials)
@@ -110,6 +117,7 @@ def predict(
 
     `model` is a name, with values in `set={"sensitivity": 4}` or in `parameters`, a table shaped like
     `point_fit`'s. It may also be a fit, which gives posterior means for any trials of its participants.
+    A trial without a response needs no row in `parameters`; its probabilities are then empty.
     """
     trials = validate(trials, need_responses=False)
     p = _probabilities(trials, model, parameters, options)
@@ -120,8 +128,9 @@ def draw_responses(
     trials: pd.DataFrame, p: np.ndarray, labels: list[str], rng: np.random.Generator
 ) -> pd.DataFrame:
     """The table with responses drawn from `p`. Trials that a table with responses leaves empty stay empty."""
-    scored = (trials["response"].notna() | trials["response"].isna().all()).to_numpy()
+    scored = scored_rows(trials)
     if "count" in trials:
+        p = np.where(scored[:, None], p, 1.0)  # rows without responses may have no probabilities
         tallies = rng.multinomial(trials["count"].to_numpy() * scored, p / p.sum(axis=1, keepdims=True))
         row, choice = np.nonzero(
             (tallies > 0) | ((tallies.sum(axis=1) == 0)[:, None] & (np.arange(len(labels)) == 0))

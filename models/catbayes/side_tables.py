@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from catbayes.design import scored_rows
 from catbayes.errors import InputError
 from catbayes.trials import cells
 from catbayes.trials.columns import find, name_key
@@ -40,7 +41,10 @@ def read_prototypes(source: Any) -> dict[str, dict[str, Any]]:
 
 
 def read_parameters(source: Any, trials: pd.DataFrame, allowed: list[str]) -> pd.DataFrame:
-    """Each trial's row of a table that is keyed by participant, condition, segment or several of them."""
+    """Each trial's row of a table that is keyed by participant, condition, segment or several of them.
+
+    Point fits have no row where nobody responded, so such trials may go without: their values are NaN.
+    """
     table = _read(source, "parameters", {*KEYS, *allowed})
     known = {name_key(name): name for name in (*KEYS, *allowed)}
     table = table[[name for name in table if name_key(name) not in _STATISTICS and table[name].notna().any()]]
@@ -66,10 +70,10 @@ def read_parameters(source: Any, trials: pd.DataFrame, allowed: list[str]) -> pd
             f"The table of parameters has several rows {which}. Keep one per participant or segment."
         )
     rows = given.get_indexer(wanted)
-    if (rows < 0).any():
-        absent = trials[keys].iloc[np.argmax(rows < 0)].to_dict()
+    if (lacking := (rows < 0) & scored_rows(trials)).any():
+        absent = trials[keys].iloc[np.argmax(lacking)].to_dict()
         raise InputError(f"The table of parameters has no row for {absent}, which the trials have. Add one.")
     values = {
         name: cells.numbers(cells.filled(table[name])).to_numpy()[rows] for name in table if name not in KEYS
     }
-    return pd.DataFrame(values, index=trials.index)
+    return pd.DataFrame(values, index=trials.index).loc[rows >= 0].reindex(trials.index)

@@ -24,7 +24,7 @@ UNDERFLOW = 1e-200  # summed similarity below this is computed again from logari
 
 
 def workspace(design: Design, layout: Layout) -> np.ndarray:
-    """Room for a parameter vector, the probabilities, and the tables behind them, as either kind of number."""
+    """Room for a parameter vector, the probabilities and their tables, as either kind of number."""
     decay_cells = layout.max_cells if layout.varies[DECAY] else 1
     size = (
         layout.n_coordinates
@@ -247,7 +247,7 @@ def _choices(
 
 @hot
 def response_probabilities(design: Design, layout: Layout, unit: int, work: Numbers, zero: Number) -> Numbers:
-    """P(response) for each of the unit's rows and categories, from the parameter vector that starts `work`."""
+    """P(response) for each of the unit's rows and categories, from the parameters that start `work`."""
     n_categories, n_slots = design.n_categories, len(layout.varies)
     result = after(work, layout.n_coordinates)
     parameters = after(result, design.max_rows * n_categories)

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from catbayes.kernel import vector_math as vm
 from catbayes.kernel.vector_math import WIDTH
@@ -25,6 +25,7 @@ type Numbers = Any  # a pointer to a row of them
 
 _DUAL_IR = ir.ArrayType(vm.REALS, 2)  # the derivatives, then the value in every lane
 _FUSE = ("contract",)
+intrinsic: Any = extending.intrinsic  # its stubs wrongly ask callers for the `typing` argument
 
 
 class _NumberType(types.Type):

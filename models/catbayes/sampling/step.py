@@ -25,7 +25,7 @@ class ModeStep(BlockedStep):
     name = "modes"
     default_blocked = True
     default_tune_steps = 0
-    stats_dtypes_shapes = {"total_log_likelihood": (float, [])}  # noqa: RUF012
+    stats_dtypes_shapes: dict[str, Any] = {"total_log_likelihood": (float, [])}  # noqa: RUF012
 
     def __init__(self, vars: Any = None, *, model: Any = None, blocked: bool = True, rng: Any = None) -> None:
         model = pm.modelcontext(model)
@@ -47,7 +47,9 @@ class ModeStep(BlockedStep):
             )
         self.population = population_of(model)
         self.rng = np.random.default_rng(rng)
-        self._model, self._sampler, self._to_values = model, None, None
+        self._model = model
+        self._sampler: Sampler | None = None
+        self._to_values: Any = None
 
     def warmed_up(self, tick: Callable[[int], object] = lambda iterations: None) -> Sampler:
         sampler = Sampler(

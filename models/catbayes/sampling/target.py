@@ -1,5 +1,6 @@
 """The posterior as arrays for catbayes.jit, with the priors read off the PyMC model."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -29,7 +30,8 @@ class Population(NamedTuple):
 
 def places(hierarchy: Hierarchy) -> dict[str, np.ndarray]:
     """Each population variable's places in the vector, as (values, coordinates)."""
-    found, size = {}, 0
+    found: dict[str, np.ndarray] = {}
+    size = 0
     for effect in hierarchy.effects:
         widths = [mean.design.shape[1] for mean in effect.means]
         block = size + np.arange(effect.basis.shape[1] * sum(widths)).reshape(-1, sum(widths)).T
@@ -53,18 +55,18 @@ def _tabulate(
     edges = np.unique(np.add.outer(centres, np.concatenate([-_LADDER, [0], _LADDER])))
     knots = np.column_stack([edges[:-1], np.diff(edges)])
     x = (knots[:, :1] + knots[:, 1:] * _NODES).ravel()
+    # Every element of the variable has the same prior, so the first one shows it.
     variable = model[name]
-    if contrast is None:
-        single = variable.owner.op(*variable.owner.op.dist_params(variable.owner))
-        value = x
-    else:
-        single, value = variable, np.outer(x, contrast)
+    value = (x if contrast is None else np.outer(x, contrast)).reshape(len(x), *[1] * (variable.ndim - 1), -1)
     try:
         with np.errstate(all="ignore"):
-            log_density = pm.logp(single, value).eval(mode=Mode("py", None)).reshape(-1, 3)
+            log_density = pm.logp(variable, value).eval(mode=Mode("py", "None"))
     except ParameterValueError as error:
         raise InputError(f"The prior {prior} for {name} is not valid: it needs {error}.") from None
+    log_density = log_density.reshape(len(knots), len(_NODES), -1)[..., 0]
     inside = np.isfinite(log_density).all(axis=1)
+    if not inside.any():
+        raise InputError(f"The prior {prior} for {name} has no density anywhere. Check its numbers.")
     return knots[inside], log_density[inside] @ np.linalg.inv(np.vander(_NODES, increasing=True)).T
 
 
@@ -79,7 +81,8 @@ def population_of(model: "CategoryModel") -> Population:
         for m in e.means
         if e.dim
     }
-    prior_pieces, tables = np.zeros((size, 2), int), []
+    prior_pieces = np.zeros((size, 2), int)
+    tables: list[tuple[np.ndarray, np.ndarray]] = []
     for name, place in where.items():
         start = sum(len(knots) for knots, _ in tables)
         tables.append(_tabulate(model, name, contrasts.get(name)))
@@ -113,7 +116,5 @@ def prior_quantiles(population: Population, levels: np.ndarray) -> np.ndarray:
 def unit_means(population: Population, vectors: np.ndarray) -> np.ndarray:
     """(..., units, coordinates), from population vectors."""
     starts = population.coordinate_coefficients
-    parts = [
-        vectors[..., a:b] @ population.design[:, a:b].T for a, b in zip(starts, starts[1:], strict=False)
-    ]
+    parts = [vectors[..., a:b] @ population.design[:, a:b].T for a, b in pairwise(starts)]
     return np.stack(parts, axis=-1)
