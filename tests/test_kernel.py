@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import catbayes
+from catbayes.hierarchy import build_hierarchy
+from catbayes.kernel import evaluate
+from catbayes.kernel.arrays import LOG_LIKELIHOOD, WEIGHTED_SUM
+from catbayes.kernel.equations import workspace
+from catbayes.kernel.numbers import aligned
+from catbayes.optimisation import Minimiser
+from catbayes.prediction import unit_probabilities
+from designs import (
+    MODELS,
+    cases,
+    finite_differences,
+    links_from_vectors,
+    probabilities,
+    random_trials,
+    random_values,
+    values_from_links,
+    values_from_table,
+)
+from oracle import Oracle
+
+every_model = pytest.mark.parametrize("model", MODELS)
+NO_WEIGHTS = np.empty((0, 0))
+CANARY = -12345.678
+
+
+def guarded(design, layout):
+    """A dirty workspace, and the memory on either side of it."""
+    rows, width = workspace(design, layout).shape
+    whole = aligned(rows + 2000, width)
+    whole[:] = CANARY
+    work = whole[1000:-1000]
+    work[:] = np.nan
+    return work, [whole[:1000], whole[-1000:]]
+
+
+def random_hierarchy(case):
+    candidates = {"attention": "phase", "decay": "segment + age", "bias": "phase", "lapse": "phase"}
+    candidates |= {"sensitivity": "segment + phase"}
+    own = [*MODELS[case.model], "lapse", *case.optional, *["attention"] * ("x2" in case.trials)]
+    formulas = [f"{p} ~ {terms}" for p, terms in candidates.items() if p in own and case.rng.random() < 0.4]
+    options = {**case.options, "free": case.optional, "formulas": formulas}
+    return build_hierarchy(case.trials, catbayes.model_settings(case.model, **options))
+
+
+def row_values(hierarchy, vectors):
+    return values_from_links(hierarchy.trials, hierarchy.unit, links_from_vectors(hierarchy, vectors))
+
+
+@every_model
+@settings(max_examples=20)
+@given(data=st.data())
+def test_probabilities_match_the_oracle(model, data):
+    case = data.draw(cases(model))
+    ordinary = random_values(case)
+    sensitivities = [name for name in MODELS[model] if name.endswith("sensitivity")]
+    one_feature = np.eye(len(ordinary["attention"]))[0]
+    edges = {"lapse": 0, "attention": one_feature, "decay": 0, "background": 0, "response_scaling": 0}
+    edges |= {"prototype_share": case.rng.integers(2)}
+    for changes in [
+        {},
+        dict.fromkeys(sensitivities, 1e-3),
+        dict.fromkeys(sensitivities, 1e4) | {"lapse": 0},
+        {name: value for name, value in edges.items() if name in ordinary and case.rng.random() < 0.6},
+    ]:
+        values = ordinary | changes
+        found = probabilities(case.trials, model, set=values, **case.options)
+        assert_allclose(found, case.oracle.probabilities(values), rtol=0, atol=1e-9)
+
+
+@every_model
+@settings(max_examples=15)
+@given(data=st.data())
+def test_hierarchical_values_and_gradients(model, data):
+    case = data.draw(cases(model))
+    hierarchy = random_hierarchy(case)
+    arranged, layout = hierarchy.arranged, hierarchy.layout
+    # Eleven vectors fill the lanes once and leave a remainder; some lanes underflow while others do not.
+    batch = case.rng.normal(size=(11, len(hierarchy.units), layout.n_coordinates))
+    batch[[2, 10], :, hierarchy.coordinates["sensitivity"]] = np.log(2e3)
+    found = np.concatenate(list(unit_probabilities(arranged, layout, batch)))[arranged.row]
+    work, margins = guarded(arranged.design, layout)
+    weights = case.rng.normal(size=arranged.design.row_responses.shape)
+
+    def objective(vectors, kind):
+        return evaluate.objectives(arranged.design, layout, 0, kind, weights, vectors, work)
+
+    for draw in (0, 10):
+        values = row_values(hierarchy, batch[draw])
+        assert_allclose(found[..., draw], case.oracle.probabilities(values), rtol=0, atol=1e-9)
+        assert_allclose(
+            objective(batch[draw], LOG_LIKELIHOOD)[0], -case.oracle.loss("nll", values), rtol=1e-9
+        )
+        for kind in (LOG_LIKELIHOOD, WEIGHTED_SUM):
+            expected = finite_differences(lambda x, kind=kind: objective(x, kind)[0], batch[draw])
+            assert_allclose(objective(batch[draw], kind)[1], expected, rtol=1e-5, atol=1e-5)
+    for unit in range(len(hierarchy.units)):
+        evaluate.probabilities(arranged.design, layout, unit, batch[:, unit].copy(), work)
+    assert (np.array(margins) == CANARY).all()
+
+
+@every_model
+@pytest.mark.parametrize("loss", ["nll", "mse", "sse"])
+@settings(max_examples=8)
+@given(data=st.data())
+def test_point_fit_losses_and_gradients(model, loss, data):
+    case = data.draw(cases(model))
+
+    def stay_at_the_start(minimiser, unit, starts):
+        minimiser.work, margins = guarded(minimiser.design, minimiser.layout)
+        x = minimiser._inside(0.9 * starts[0] + 0.01 * minimiser.span)
+        value, gradient = minimiser.loss(unit, x)
+        expected = finite_differences(lambda x: minimiser.loss(unit, x)[0], x)
+        assert_allclose(gradient, expected, rtol=1e-5, atol=1e-7 * max(1, value))
+        assert (np.array(margins) == CANARY).all()
+        return value, x
+
+    modes = [{}, {"by": "segment"}, {"vary": ["attention", MODELS[model][-1]]}]
+    options = {**case.options, **modes[case.rng.integers(3)], "free": case.optional}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Minimiser, "minimise", stay_at_the_start)
+        table = catbayes.point_fit(
+            case.trials, model, loss=loss, set={"sensitivity_slope": 0.7}, starts=1, **options
+        )
+    values = values_from_table(case.trials, table)
+    keys = table.filter(["participant", "condition", "segment"])
+    for row in case.rng.choice(len(table), 3):
+        own = (case.trials[keys.columns] == keys.iloc[row]).all(axis=1)
+        assert_allclose(table["loss"][row], case.oracle.loss(loss, values, own), rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "euclidean"])
+@pytest.mark.parametrize("kernel", ["exponential", "gaussian"])
+def test_gradients_at_zero_attention_and_distance(metric, kernel, monkeypatch):
+    """Repeated stimuli are at distance zero. All others differ on x1, so the slope is finite."""
+    trials = random_trials(np.random.default_rng(1), ["continuous", "binary"])
+    options = {"metric": metric, "kernel": kernel, "traces": "latest"}
+    oracle, gradients = Oracle(trials, "forgetting_mixture", **options), []
+    fixed = {"sensitivity": 3, "prototype_sensitivity": 2, "prototype_share": 0.4, "decay": 1, "lapse": 0.1}
+
+    def at_the_corner(minimiser, unit, starts):
+        gradients.append(minimiser.loss(unit, np.array([1.0, 0.0]))[1] @ [-1, 1])
+        return 0.0, starts[0]
+
+    monkeypatch.setattr(Minimiser, "minimise", at_the_corner)
+    catbayes.point_fit(trials, "forgetting_mixture", loss="nll", set=fixed, **options)
+    near, at = (oracle.loss("nll", fixed | {"attention": [1 - h, h]}) for h in (1e-8, 0))
+    assert_allclose(sum(gradients), (near - at) / 1e-8, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "repeats", "tabulated"), [(["binary"] * 3, True, True), (["continuous"] * 2, False, False)]
+)
+def test_the_random_designs_reach_both_paths(kinds, repeats, tabulated):
+    trials = random_trials(np.random.default_rng(0), kinds, repeats=repeats)
+    hierarchy = build_hierarchy(trials, catbayes.model_settings("forgetting", traces="latest"))
+    assert (hierarchy.arranged.design.pairs >= 0).all() == tabulated
+
+
+def test_impossible_responses_are_floored():
+    trials = random_trials(np.random.default_rng(2), ["continuous"])
+    values = {"sensitivity": 1e4, "lapse": 0}
+    expected = Oracle(trials, "exemplar").loss("nll", values)
+    options = {"set": values, "traces": "latest"}
+    assert expected > 460
+    assert_allclose(catbayes.point_fit(trials, "exemplar", loss="nll", **options)["loss"].sum(), expected)
+    predicted = catbayes.predict(trials, "exemplar", **options)
+    assert_allclose(catbayes.losses(trials, predicted, "nll", ["participant"]).sum(), expected)

@@ -1,0 +1,163 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from arviz_stats.base import array_stats
+from numba import njit
+from pytensor.compile.mode import Mode
+from scipy import stats
+from scipy.special import softmax
+
+import catbayes
+from catbayes import InputError, ModeStep, build_model
+from catbayes.sampling.population_moves import log_hyperprior, unit_population
+from catbayes.sampling.sampler import Sampler
+from catbayes.sampling.sites import log_population
+from catbayes.trials import validate
+from designs import small_design, small_fit, small_study
+from oracle import Oracle
+
+REPLACED = {
+    "decay_mean": "StudentT(nu=3, mu=-1, sigma=0.5)",
+    "decay_by_age": "Laplace(0.1, 0.3)",
+    "lapse_mean": "Uniform(-5, 0)",
+    "sensitivity_mean": "TruncatedNormal(mu=2, sigma=1, lower=0.5)",
+    "attention_mean": "ZeroSumNormal(1.5)",
+    "decay_sd": "Gamma(2, 3)",
+    "lapse_sd": "HalfCauchy(0.5)",
+    "attention_sd": "LogNormal(0, 0.5)",
+    "sensitivity_sd": "Exponential(2)",
+    "prototype_sensitivity_mean": "SkewNormal(alpha=2, mu=1, sigma=1)",
+    "prototype_sensitivity_sd": "HalfStudentT(4, 0.5)",
+    "prototype_share_mean": "Logistic(0, 1)",
+    "prototype_share_sd": "InverseGamma(3, 2)",
+    "decay_slope_mean": "Cauchy(0, 0.5)",
+    "decay_slope_sd": "Uniform(0, 2)",
+    "sensitivity_slope_sd": "TruncatedNormal(mu=0.5, sigma=0.3, lower=0)",
+}
+
+
+@njit
+def population_density(population, vector, units):
+    """What the moves add to the log-likelihood. Their parts can only be called from compiled code."""
+    total, mean, sd = log_hyperprior(population, vector), np.empty(units.shape[1]), np.empty(units.shape[1])
+    for unit in range(len(units)):
+        unit_population(population, vector, unit, mean, sd)
+        total += log_population(units[unit], mean, sd)
+    return total
+
+
+@pytest.mark.parametrize(("priors", "tolerance"), [({}, 1e-8), (REPLACED, 1e-5)])
+def test_the_moves_target_the_models_own_density(priors, tolerance):
+    trials = small_study().assign(age=lambda t: t["participant"].str[1].astype(int) ** 2)
+    model = build_model(trials, "forgetting_mixture", formulas="decay ~ age + segment", priors=priors)
+    step, hierarchy = ModeStep(model=model), model.hierarchy
+    logp = model.compile_logp(jacobian=False, mode=Mode("py", "fast_compile"))
+    sampler = Sampler(hierarchy.arranged.design, hierarchy.layout, step.population, np.random.default_rng(0))
+    sampler.warm_up()
+    gaps = []
+    for _ in range(5):
+        sampler.advance(3)
+        for vector, units, likelihood in zip(*sampler.state, strict=True):
+            # The model has standardised values where the sampler has the participants' own.
+            jacobian = len(units) * np.log(vector[step.population.coordinate_sd]).sum()
+            own = likelihood.sum() + population_density(step.population, vector, units)
+            gaps.append(logp(step.point(vector, units)) - jacobian - own)
+    assert np.ptp(gaps) < tolerance
+
+
+@pytest.mark.parametrize("prior", ["Normal(0, -1)", "Uniform(2, 1)", "Normal(0, 0)"])
+def test_impossible_priors_are_refused(prior):
+    with pytest.raises(InputError, match="decay_mean"):
+        catbayes.fit(small_study(), "forgetting", priors={"decay_mean": prior})
+
+
+def standard_error(draws):
+    return array_stats.mcse(np.asarray(draws, float), chain_axis=0, draw_axis=1)
+
+
+def test_mode_weights_match_brute_force_integration():
+    """A and B alternate around a square. Only attention to a single feature gives the observed even odds."""
+    square = [(0, 0, "A"), (1, 1, "A"), (0, 0.95, "B"), (1, 0.05, "B")]
+    rows = [("p", *item, response, 20) for item in square for response in "AB"]
+    trials = validate(
+        pd.DataFrame(rows, columns=["participant", "x1", "x2", "feedback", "response", "count"])
+    )
+    fixed = {"sensitivity": 4, "lapse": 0.1}
+    logit = np.linspace(-25, 25, 1001)
+    oracle = Oracle(trials, "exemplar", memory="all")
+    likelihood = [-oracle.loss("nll", fixed | {"attention": softmax([x, 0])}) for x in logit]
+    # The difference of two zero-sum logits, with the population mean and SD integrated out.
+    sd = stats.halfnorm.ppf((np.arange(2000) + 0.5) / 2000)
+    prior = stats.norm.pdf(logit[:, None], 0, np.sqrt(2 * (0.5**2 + sd**2))).mean(axis=1)
+    density = softmax(likelihood + np.log(prior))
+    expected = density[logit > 0].sum()
+    assert 0.55 < expected < 0.8 and density[500] < 1e-6 * density.max()
+
+    fit = catbayes.fit(trials, "exemplar", memory="all", set=fixed, draws=5000, progress=False)
+    first = fit["posterior"]["attention"].values[:, :, 0, 0]
+    assert standard_error(first > 0.5) < 0.006
+    assert abs((first > 0.5).mean() - expected) < 4 * standard_error(first > 0.5)
+    levels = np.interp(np.log(first / (1 - first)), logit + 0.025, density.cumsum())
+    assert stats.kstest(levels[:, ::5].ravel(), "uniform").pvalue > 0.001
+
+
+def test_a_unimodal_posterior_matches_nuts():
+    trials = small_study()
+    options = {"set": {"attention": [0.5, 0.3, 0.2], "lapse": 0.1}, "learning": False}
+    ours = catbayes.fit(trials, "forgetting", draws=4000, progress=False, **options)["posterior"]
+    quiet = {"cores": 1, "random_seed": 1, "progressbar": False, "compute_convergence_checks": False}
+    with build_model(trials, "forgetting", **options):
+        nuts = pm.sample(3000, tune=500, chains=2, nuts_sampler="pymc", target_accept=0.9, **quiet)[
+            "posterior"
+        ]
+    scores = []
+    for name in nuts.data_vars:
+        both = [run[name].values.reshape(*run[name].shape[:2], -1) for run in (ours, nuts)]
+        for cut in np.quantile(both[0], [0.1, 0.5, 0.9], axis=(0, 1)):
+            a, b = (draws < cut for draws in both)
+            scores += list((a.mean((0, 1)) - b.mean((0, 1))) / np.hypot(standard_error(a), standard_error(b)))
+    assert len(scores) == 66 and np.abs(scores).max() < 4
+
+
+def test_ranks_are_uniform():
+    calibration = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/calibration.py"))
+    p = calibration["uniformity"](calibration["ranks"]("forgetting", 40, seed=2))["ks"]
+    assert p.min() > 0.01 / len(p)
+
+
+def extreme_people():
+    trials = small_study(people=6)
+    person, coin = trials["participant"], np.random.default_rng(0).choice(["A", "B"], len(trials))
+    kinds = [person == "p0", person == "p1", person == "p2"]
+    return trials.assign(response=np.select(kinds, [trials["feedback"], coin, "A"], trials["response"]))
+
+
+@pytest.mark.parametrize("model", ["forgetting", "mixture"])
+@pytest.mark.parametrize("study", [lambda: small_study(people=1), extreme_people], ids=["alone", "extreme"])
+def test_awkward_samples_converge(study, model):
+    assert catbayes.fit(study(), model, progress=False).attrs["converged"] == 1
+
+
+def test_identical_people_give_a_population_sd_near_zero():
+    trials = catbayes.simulate(
+        small_design(30, 20), "exemplar", set={"sensitivity": 5, "lapse": 0.05}, seed=0
+    )
+    fit = catbayes.fit(trials, "exemplar", learning=False, progress=False)
+    assert fit.attrs["converged"] == 1
+    assert fit["posterior"]["sensitivity_sd"].quantile(0.05) < 0.03
+
+
+def test_the_seed_fixes_the_draws():
+    again, other = (small_fit.__wrapped__(seed=seed)["posterior"].to_dataset() for seed in (1, 2))
+    xr.testing.assert_identical(again, small_fit()["posterior"].to_dataset())
+    assert (again["decay"] != other["decay"]).all()
+
+
+def test_a_spent_budget_is_not_convergence():
+    fit = catbayes.fit(small_study(), "mixture", draws=50, max_iterations=1, progress=False)
+    assert fit.attrs["converged"] == 0 and not catbayes.compare([fit])["converged"][0]
