@@ -1,6 +1,6 @@
 """Contrasts and trends with their uncertainty, and a table of which claims they support."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -30,7 +30,8 @@ class Estimate(NamedTuple):
 
 
 def _short(value: float) -> str:
-    return np.format_float_positional(round(value, 8) + 0.0, 3, fractional=False, trim="-")
+    text = np.format_float_positional(round(value, 8) + 0.0, 3, fractional=False, trim="-")
+    return text.replace("-", "\N{MINUS SIGN}")  # a spreadsheet would take a leading hyphen for a formula
 
 
 def t_estimate(mean: float, se: float, df: float, interval: str) -> Estimate:
@@ -123,6 +124,12 @@ def claims_table(claims: Iterable[Claim]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*columns, "holds_if", "verdict"])
 
 
+def readable_table(claims: Sequence[Claim]) -> pd.DataFrame:
+    """`claims_table` with estimates as text. They differ widely in size, so each is rounded by itself."""
+    table = claims_table(claims).drop(columns=["low", "high"])
+    return table.assign(estimate=[str(claim.estimate) for claim in claims])
+
+
 def sentences(claims: Iterable[Claim]) -> list[str]:
     """A line per statement, with its verdict and estimate wherever it was tested."""
     grouped: dict[tuple[str, str], list[str]] = {}
@@ -130,5 +137,5 @@ def sentences(claims: Iterable[Claim]) -> list[str]:
         found = f"{claim.where}: {claim.verdict}, {claim.estimate}"
         grouped.setdefault((claim.statement, claim.statistic), []).append(found)
     return [
-        f"{statement} ({statistic}). {'. '.join(own)}." for (statement, statistic), own in grouped.items()
+        f"“{statement}” ({statistic}). {'. '.join(own)}." for (statement, statistic), own in grouped.items()
     ]

@@ -79,7 +79,7 @@ def panels(count: int, columns: int = 3, height: float = 2.5, **sharing: Any) ->
 def legend(figure: Figure) -> None:
     """One legend above all panels."""
     entries = {
-        artist.get_label(): artist
+        str(artist.get_label()): artist
         for ax in figure.axes
         for artist in ax.lines
         if artist.get_gid() == "series"
@@ -127,7 +127,9 @@ def curve_panels(curves: Sequence[Curves], columns: int = 2) -> tuple[Figure, pd
     numbers = []
     for letter, ax, own in zip(ascii_uppercase, axes, curves, strict=False):
         means = mean_curves(ax, own.table, own.x, own.y, own.hue).rename(columns={own.hue: "series"})
-        ax.set_title(f"{letter}. {own.title}", loc="left")
+        ax.set_title(f"{letter}. {own.title}" if len(curves) > 1 else own.title, loc="left")
+        if means[own.x].nunique() <= 6:  # no ticks at levels that the design lacks
+            ax.set_xticks(means[own.x].unique())
         ax.set_ylabel(own.ylabel)
         about = pd.DataFrame({"panel": letter, "title": own.title, "measure": own.ylabel}, means.index)
         numbers.append(about.join(means))
