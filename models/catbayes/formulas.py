@@ -89,7 +89,8 @@ def _model_matrix(formula: str, trials: pd.DataFrame) -> pd.DataFrame:
         return _centred(trials[column.name].transform(np.log), trials)
 
     try:
-        terms = Formula(split_formula(formula)[1])
+        # formulaic takes Bambi's (1 | participant) for a syntax error, which would not say what to do.
+        terms = None if "|" in re.sub("`.*?`", "", formula) else Formula(split_formula(formula)[1])
         if not isinstance(terms, SimpleFormula):
             raise InputError(
                 f"Leave | out of the formula {formula!r}: "
