@@ -46,9 +46,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--only", type=click.Choice(list(PARTS)), multiple=True, help="Run just these parts.")
 @click.option("--source", type=FOLDER, help="A copy of Devraj et al.'s repository. Default: download it.")
 @click.option("--out", type=FOLDER, help="For the report. Default: reports/recency.")
-@click.option(
-    "--fits", type=FOLDER, help="For the hierarchical fits, which are reused. Default: fits/recency."
-)
+@click.option("--fits", type=FOLDER, help="For the hierarchical fits, which are reused. Default: fits/recency.")
 @click.option("--seed", type=click.IntRange(0), help="Default: 1.")
 @click.option("--people", type=click.IntRange(2), help="A trial run on this many people per condition.")
 @click.option("--draws", type=int, help="Posterior draws kept per chain.")
@@ -59,9 +57,7 @@ def main(only: tuple[str, ...], out: Path | None, fits: Path | None, **options: 
     # A trial run must not replace the real report or fits.
     scratch = Path(f"results/recency-{options['people']}") if "people" in options else None
     study = Study(fits or (scratch / "fits" if scratch else Path("fits/recency")), **options)
-    page = Page(
-        "Is recency sufficient? A reproduction and a Bayesian answer", out or scratch or "reports/recency"
-    )
+    page = Page("Is recency sufficient? A reproduction and a Bayesian answer", out or scratch or "reports/recency")
     try:
         with style():
             claims = {

@@ -57,9 +57,7 @@ def ranks(name: str, replications: int, seed: int = 1) -> pd.DataFrame:
         # The likelihood catches a sampler that ignores the data, whose other ranks would be uniform.
         chosen = p[np.arange(len(p)), hierarchy.trials["response"].cat.codes]
         pairs["log-likelihood"] = np.log(chosen).sum(), draws.log_likelihood
-        rows.append(
-            {key: ((x < true).sum() + rng.random()) / (x.size + 1) for key, (true, x) in pairs.items()}
-        )
+        rows.append({key: ((x < true).sum() + rng.random()) / (x.size + 1) for key, (true, x) in pairs.items()})
     return pd.DataFrame(rows)
 
 

@@ -23,9 +23,7 @@ def _population(n_people: int, n_features: int, group: np.ndarray) -> tuple:
 def _observe(evidence_a, evidence_b, lapse, chose_b, scored) -> None:
     share = (evidence_b + 1e-300) / (evidence_a + evidence_b + 2e-300)
     p = lapse[:, None] / 2 + (1 - lapse[:, None]) * share
-    pm.Bernoulli(
-        "response", p if scored.all() else p[scored], observed=chose_b if scored.all() else chose_b[scored]
-    )
+    pm.Bernoulli("response", p if scored.all() else p[scored], observed=chose_b if scored.all() else chose_b[scored])
 
 
 def _by_person(trials: pd.DataFrame, values) -> np.ndarray:
@@ -69,9 +67,7 @@ def pairwise_model(trials: pd.DataFrame) -> pm.Model:
     return model
 
 
-def exemplar_sse_fit(
-    items: np.ndarray, is_a: np.ndarray, share_a: np.ndarray, rng, starts: int = 10
-) -> float:
+def exemplar_sse_fit(items: np.ndarray, is_a: np.ndarray, share_a: np.ndarray, rng, starts: int = 10) -> float:
     """One segment's exemplar fit, with vectorised NumPy and SciPy's finite differences."""
     gaps = np.abs(items[:, None] - items)
 
@@ -86,3 +82,17 @@ def exemplar_sse_fit(
     }
     guesses = [np.append(rng.uniform(0, 20), rng.dirichlet(np.ones(items.shape[1]))) for _ in range(starts)]
     return min(minimize(sse, guess, **options).fun for guess in guesses)
+
+
+def predict(trials: pd.DataFrame, sensitivity: float, decay: float) -> np.ndarray:
+    """The forgetting model with equal attention, vectorised over traces and stepping through the trials."""
+    items, stimulus = np.unique(trials[trials.attrs["features"]].to_numpy(), axis=0, return_inverse=True)
+    similarity = np.exp(-sensitivity * np.abs(items[:, None] - items).mean(axis=2))
+    taught, n_categories = trials["feedback"].cat.codes.to_numpy(), len(trials["feedback"].cat.categories)
+    p = np.empty((len(trials), n_categories))
+    for rows in trials.groupby("participant").indices.values():
+        last = np.full((len(items), n_categories), -np.inf)
+        for now, row in enumerate(rows):
+            evidence = similarity[stimulus[row]] @ (now - last) ** -decay + 1e-300
+            p[row], last[stimulus[row], taught[row]] = evidence / evidence.sum(), now
+    return p

@@ -20,9 +20,7 @@ MODELS = {
     "forgetting_mixture": ["sensitivity", "prototype_sensitivity", "prototype_share", "decay"],
 }
 INVERSE_LINKS = {
-    **dict.fromkeys(
-        ["sensitivity", "prototype_sensitivity", "decay", "response_scaling", "background"], np.exp
-    ),
+    **dict.fromkeys(["sensitivity", "prototype_sensitivity", "decay", "response_scaling", "background"], np.exp),
     **dict.fromkeys(["lapse", "prototype_share"], expit),
     **dict.fromkeys(["attention", "bias"], softmax),
 }
@@ -122,9 +120,7 @@ def values_from_links(trials, unit, links):
         owner = "sensitivity" if name == "prototype_sensitivity" else name
         terms = {end: (owner if end else name) + end for end in columns}
         for i, row in enumerate(rows):
-            total = sum(
-                links[term][unit[i]] * columns[end][i] for end, term in terms.items() if term in links
-            )
+            total = sum(links[term][unit[i]] * columns[end][i] for end, term in terms.items() if term in links)
             row[name] = INVERSE_LINKS[name](total)
     return rows
 

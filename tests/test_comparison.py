@@ -62,9 +62,7 @@ def test_differences_are_clustered_by_participant(fits):
     assert_allclose(table["dse"], 2 * gaps.groupby(person).sum().std())
     alone = compare(fits, by="participant").query("participant == 'p1'")
     own = elpd[person == "p1"]
-    assert_allclose(
-        alone["dse"], 48**0.5 * own[alone["model"]].sub(own[alone["model"].iloc[0]], axis=0).std()
-    )
+    assert_allclose(alone["dse"], 48**0.5 * own[alone["model"]].sub(own[alone["model"].iloc[0]], axis=0).std())
 
 
 @pytest.mark.parametrize("by", ["condition", "participant", "segment", "transfer"])

@@ -104,9 +104,7 @@ def test_the_environment_names_a_local_copy(server, tmp_path, monkeypatch):
 
 def test_the_real_files_pass_as_a_download(server, shared):
     root = shared / "data" / "devraj2024"
-    server.body = archive(
-        {path.relative_to(root).as_posix(): path.read_bytes() for path in root.glob("*/*.csv")}
-    )
+    server.body = archive({path.relative_to(root).as_posix(): path.read_bytes() for path in root.glob("*/*.csv")})
     assert len(devraj2024(1)) == 120 * 616
     table = devraj2024(2)
     people = table.drop_duplicates("participant")
@@ -117,9 +115,7 @@ def test_the_real_files_pass_as_a_download(server, shared):
     assert condition[["460", "460b", "478b"]].tolist() == ["control_4"] * 3
     assert not {"163", "196", "448", "534"} & set(condition.index)
     # Under a wrong category structure, exceptions would not be the hardest items.
-    accuracy = (
-        (table["response"] == table["category"]).groupby([table["condition"], table["item_type"]]).mean()
-    )
+    accuracy = (table["response"] == table["category"]).groupby([table["condition"], table["item_type"]]).mean()
     by_type = accuracy.unstack().dropna()
     assert len(by_type) == 4
     assert (by_type["exception"] < by_type["typical"]).all()
@@ -130,9 +126,7 @@ def test_experiment_1_has_the_published_lags(shared):
     assert table.groupby("condition")["participant"].nunique().to_dict() == {"control": 60, "power_law": 60}
     mean = lags(table).groupby([table["condition"], table["segment"]]).mean()
     np.testing.assert_allclose(mean["control"], 14, atol=0.05)
-    np.testing.assert_allclose(
-        mean["power_law"], [2, 2, 2, 2.4, 3.2, 4.3, 5.3, 6.7, 8.3, 10.8, 18.2], atol=0.06
-    )
+    np.testing.assert_allclose(mean["power_law"], [2, 2, 2, 2.4, 3.2, 4.3, 5.3, 6.7, 8.3, 10.8, 18.2], atol=0.06)
 
 
 @pytest.mark.parametrize(
@@ -144,9 +138,7 @@ def test_design(exceptions, expected):
     assert table.groupby("condition").size().to_dict() == {"control": 308, "power_law": 308}
     assert table["response"].isna().all()
     assert set(table["segment"]) == set(range(1, 12))
-    words = table["category"].astype("str") + table[features(table)].astype(int).astype("str").agg(
-        "".join, axis=1
-    )
+    words = table["category"].astype("str") + table[features(table)].astype(int).astype("str").agg("".join, axis=1)
     assert set(words.groupby(table["participant"]).nunique()) == {14}
     assert set(words[table["item_type"] == "exception"]) == expected
     assert set(words[table["item_type"] == "prototype"]) == {"A000000", "B111111"}

@@ -111,9 +111,7 @@ def test_bad_formulas_are_refused(trials, formula, message):
         hierarchy(trials, formula)
 
 
-@pytest.mark.parametrize(
-    "form", ["{}", "{{{}}}", "I({})", "C({})", "log({})", "`{}`", "C(age, {})", "age:{}"]
-)
+@pytest.mark.parametrize("form", ["{}", "{{{}}}", "I({})", "C({})", "log({})", "`{}`", "C(age, {})", "age:{}"])
 def test_formulas_run_no_code(trials, form, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError):

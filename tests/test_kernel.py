@@ -94,9 +94,7 @@ def test_hierarchical_values_and_gradients(model, data):
     for draw in (0, 10):
         values = row_values(hierarchy, batch[draw])
         assert_allclose(found[..., draw], case.oracle.probabilities(values), rtol=0, atol=1e-9)
-        assert_allclose(
-            objective(batch[draw], LOG_LIKELIHOOD)[0], -case.oracle.loss("nll", values), rtol=1e-9
-        )
+        assert_allclose(objective(batch[draw], LOG_LIKELIHOOD)[0], -case.oracle.loss("nll", values), rtol=1e-9)
         for kind in (LOG_LIKELIHOOD, WEIGHTED_SUM):
             expected = finite_differences(lambda x, kind=kind: objective(x, kind)[0], batch[draw])
             assert_allclose(objective(batch[draw], kind)[1], expected, rtol=1e-5, atol=1e-5)
@@ -125,9 +123,7 @@ def test_point_fit_losses_and_gradients(model, loss, data):
     options = {**case.options, **modes[case.rng.integers(3)], "free": case.optional}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Minimiser, "minimise", stay_at_the_start)
-        table = catbayes.point_fit(
-            case.trials, model, loss=loss, set={"sensitivity_slope": 0.7}, starts=1, **options
-        )
+        table = catbayes.point_fit(case.trials, model, loss=loss, set={"sensitivity_slope": 0.7}, starts=1, **options)
     values = values_from_table(case.trials, table)
     keys = table.filter(["participant", "condition", "segment"])
     for row in case.rng.choice(len(table), 3):

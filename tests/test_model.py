@@ -71,9 +71,7 @@ def test_logp_and_its_gradient(model):
     )
     for function in (fused, plain):
         value, gradient = function(point)
-        assert_allclose(
-            value, joint_density(model.hierarchy.trials, model.hierarchy.settings, point), rtol=1e-9
-        )
+        assert_allclose(value, joint_density(model.hierarchy.trials, model.hierarchy.settings, point), rtol=1e-9)
         assert_allclose(gradient, expected, atol=1e-6)
 
 
@@ -110,12 +108,8 @@ def test_pymc_predicts_from_a_fit():
     with build_model(trials, "forgetting"):
         predicted = pm.sample_posterior_predictive(fit, **QUIET)["posterior_predictive"]["response"]
         pointwise = pm.compute_log_likelihood(fit, extend_inferencedata=False, progressbar=False, **IN_PYTHON)
-    assert_allclose(
-        predicted.mean(["chain", "draw"]), probabilities(trials, fit)[:, 1], atol=4.5 * 0.5 / 800**0.5
-    )
-    assert_allclose(
-        pointwise["response"], catbayes.log_likelihood(fit)["log_likelihood"]["response"], atol=1e-9
-    )
+    assert_allclose(predicted.mean(["chain", "draw"]), probabilities(trials, fit)[:, 1], atol=4.5 * 0.5 / 800**0.5)
+    assert_allclose(pointwise["response"], catbayes.log_likelihood(fit)["log_likelihood"]["response"], atol=1e-9)
 
 
 @pytest.mark.parametrize("kernel", ["exponential", "gaussian"])

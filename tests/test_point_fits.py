@@ -57,9 +57,7 @@ def test_a_segment_without_responses_still_round_trips(study):
 
 def test_freer_fits_are_no_worse(study):
     modes = [{"set": {"decay": 1}}, {}, {"vary": "decay"}, {"by": "segment"}]
-    totals = [
-        point_fit(study, "forgetting", loss="nll", **m).groupby("participant")["loss"].sum() for m in modes
-    ]
+    totals = [point_fit(study, "forgetting", loss="nll", **m).groupby("participant")["loss"].sum() for m in modes]
     assert (np.diff(totals, axis=0) < 1e-6).all()
 
 

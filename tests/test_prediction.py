@@ -56,9 +56,7 @@ def test_a_table_that_teaches_nothing_gives_the_bias(model):
     trials = small_design(people=1, blocks=1)
     trials.loc[:, "feedback"] = np.nan
     values = dict.fromkeys(MODELS[model], 0.5) | {"bias": [0.3, 0.7]}
-    assert_allclose(
-        probabilities(trials.assign(category=list("AB") * 4), model, set=values), [[0.3, 0.7]] * 8
-    )
+    assert_allclose(probabilities(trials.assign(category=list("AB") * 4), model, set=values), [[0.3, 0.7]] * 8)
 
 
 def test_more_stimuli_than_are_tabulated():

@@ -28,9 +28,7 @@ def test_nosofsky1989(read, shared):
     assert table["count"].sum() == pd.read_csv(folder / "counts.csv")["n"].sum()
     assert table["feedback"].count() == 2 * len(pd.read_csv(folder / "training.csv"))
     coordinates = pd.read_csv(folder / "stimuli.csv", dtype={"stimulus": "str"}).set_index("stimulus")
-    assert (
-        table[["angle", "size"]].to_numpy().tolist() == coordinates.loc[table["stimulus"]].to_numpy().tolist()
-    )
+    assert table[["angle", "size"]].to_numpy().tolist() == coordinates.loc[table["stimulus"]].to_numpy().tolist()
 
 
 def test_shj(read):

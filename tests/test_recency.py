@@ -28,9 +28,7 @@ from recency_study.segment_fits import Fit
 from recency_study.study import SCHEDULES, Study
 
 PER_SEGMENT, ON_THE_MEAN = 0.008, 0.002  # the reference's stated tolerances
-LOSS_COLUMNS = {
-    f"control_sse_{model}": Fit(model, "control", "sse", "all") for model in ("prototype", "exemplar")
-} | {
+LOSS_COLUMNS = {f"control_sse_{model}": Fit(model, "control", "sse", "all") for model in ("prototype", "exemplar")} | {
     f"{schedule}_mse_{model}": Fit(model, schedule)
     for schedule in SCHEDULES
     for model in ("prototype", "exemplar", "forgetting", "mixture")
@@ -88,9 +86,7 @@ def test_lags_and_exposures_per_segment(study):
     lag, exposures = means["lag"].mean(), means["exposures"].mean()
     np.testing.assert_allclose(lag["control"], 14)
     np.testing.assert_allclose(exposures["control"], 1.5 + 4 * np.arange(11))
-    np.testing.assert_allclose(
-        lag["power_law"], [2, 2, 2, 2.4, 3.2, 4.3, 5.3, 6.7, 8.3, 10.8, 18.2], atol=0.15
-    )
+    np.testing.assert_allclose(lag["power_law"], [2, 2, 2, 2.4, 3.2, 4.3, 5.3, 6.7, 8.3, 10.8, 18.2], atol=0.15)
 
 
 def test_the_probes_lag_cancels_and_each_exemplars_does_not():
@@ -206,9 +202,7 @@ def test_intervals_agree_with_scipy():
     welch = stats.ttest_ind(a, b, equal_var=False).confidence_interval()
     assert claims.difference(a, b)[1:3] == pytest.approx(welch)
     for k in (0, 3, 10):
-        assert claims.share_of(np.arange(10) < k)[1:3] == pytest.approx(
-            stats.binomtest(k, 10).proportion_ci()
-        )
+        assert claims.share_of(np.arange(10) < k)[1:3] == pytest.approx(stats.binomtest(k, 10).proportion_ci())
     assert claims.posterior_of(np.arange(1001))[:3] == pytest.approx((500, 25, 975))
 
 

@@ -84,9 +84,7 @@ def test_mode_weights_match_brute_force_integration():
     """A and B alternate around a square. Only attention to a single feature gives the observed even odds."""
     square = [(0, 0, "A"), (1, 1, "A"), (0, 0.95, "B"), (1, 0.05, "B")]
     rows = [("p", *item, response, 20) for item in square for response in "AB"]
-    trials = validate(
-        pd.DataFrame(rows, columns=["participant", "x1", "x2", "feedback", "response", "count"])
-    )
+    trials = validate(pd.DataFrame(rows, columns=["participant", "x1", "x2", "feedback", "response", "count"]))
     fixed = {"sensitivity": 4, "lapse": 0.1}
     logit = np.linspace(-25, 25, 1001)
     oracle = Oracle(trials, "exemplar", memory="all")
@@ -112,9 +110,7 @@ def test_a_unimodal_posterior_matches_nuts():
     ours = catbayes.fit(trials, "forgetting", draws=4000, progress=False, **options)["posterior"]
     quiet = {"cores": 1, "random_seed": 1, "progressbar": False, "compute_convergence_checks": False}
     with build_model(trials, "forgetting", **options):
-        nuts = pm.sample(3000, tune=500, chains=2, nuts_sampler="pymc", target_accept=0.9, **quiet)[
-            "posterior"
-        ]
+        nuts = pm.sample(3000, tune=500, chains=2, nuts_sampler="pymc", target_accept=0.9, **quiet)["posterior"]
     scores = []
     for name in nuts.data_vars:
         both = [run[name].values.reshape(*run[name].shape[:2], -1) for run in (ours, nuts)]
@@ -144,9 +140,7 @@ def test_awkward_samples_converge(study, model):
 
 
 def test_identical_people_give_a_population_sd_near_zero():
-    trials = catbayes.simulate(
-        small_design(30, 20), "exemplar", set={"sensitivity": 5, "lapse": 0.05}, seed=0
-    )
+    trials = catbayes.simulate(small_design(30, 20), "exemplar", set={"sensitivity": 5, "lapse": 0.05}, seed=0)
     fit = catbayes.fit(trials, "exemplar", learning=False, progress=False)
     assert fit.attrs["converged"] == 1
     assert fit["posterior"]["sensitivity_sd"].quantile(0.05) < 0.03

@@ -55,9 +55,7 @@ def test_priors_read_back_as_written():
     assert str(Prior.parse(" StudentT(3, mu=-1.5, sigma=2e-1) ")) == "StudentT(3, mu=-1.5, sigma=0.2)"
 
 
-@pytest.mark.parametrize(
-    "text", ["", "Normal", "Normal(0, 1", "Gauss(0, 1)", "Normal(0, abs(1))", "pm.Normal(0)"]
-)
+@pytest.mark.parametrize("text", ["", "Normal", "Normal(0, 1", "Gauss(0, 1)", "Normal(0, abs(1))", "pm.Normal(0)"])
 def test_unreadable_priors_are_refused(text):
     with pytest.raises(InputError, match="prior"):
         Prior.parse(text)

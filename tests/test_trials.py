@@ -57,9 +57,7 @@ def test_canonical_form():
 
 
 def test_validating_twice_changes_nothing():
-    table = read_trials(
-        trials(trial=None, shape=[1, 2, 3, 1], condition=["a", "A", "b", "b"]), text_features="shape"
-    )
+    table = read_trials(trials(trial=None, shape=[1, 2, 3, 1], condition=["a", "A", "b", "b"]), text_features="shape")
     again = validate(table)
     pd.testing.assert_frame_equal(again, table)
     assert again["shape"].tolist() == ["1", "2", "3", "1"]
@@ -95,9 +93,7 @@ def test_default_segments_follow_the_trials_taught():
     assert table["segment"].tolist() == expected
     assert table["response"].isna().all()
     shuffled = table.drop(columns="segment").sample(frac=1, random_state=0)
-    assert validate(shuffled, need_responses=False)["segment"].tolist() == [
-        expected[i] for i in shuffled.index
-    ]
+    assert validate(shuffled, need_responses=False)["segment"].tolist() == [expected[i] for i in shuffled.index]
 
 
 def test_row_order_numbers_each_run():
@@ -205,9 +201,7 @@ def test_csv_holds_no_formula():
 @settings(max_examples=25)
 @given(st.lists(st.text("=+-@'\",;$<éb", min_size=1, max_size=4), min_size=2, max_size=2, unique=True))
 def test_labels_survive_a_round_trip(tmp_path_factory, names):
-    table = validate(
-        trials(participant=names * 2, trial=[1, 1, 2, 2], feedback=names * 2, response=names * 2)
-    )
+    table = validate(trials(participant=names * 2, trial=[1, 1, 2, 2], feedback=names * 2, response=names * 2))
     path = tmp_path_factory.mktemp("round") / "trials.csv"
     write_csv(table, path)
     pd.testing.assert_frame_equal(read_trials(path), table)

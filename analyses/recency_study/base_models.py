@@ -48,9 +48,7 @@ def opposite_trends(trials: pd.DataFrame, fitted: Fitted, source: str, prefix: s
             ("the exemplar advantage", place(fit), trend(advantage(fitted, fit, "prototype"), "advantage")),
         ]
         for what, where, estimate in measures:
-            statement = (
-                f"{prefix}{what} {'rises in control' if rises else 'falls under the power law'}".capitalize()
-            )
+            statement = f"{prefix}{what} {'rises in control' if rises else 'falls under the power law'}".capitalize()
             about = (where, "change per segment", estimate)
             claims.append(Claim(source, statement, *about, "positive" if rises else "negative"))
     return claims
@@ -78,9 +76,7 @@ def add(study: Study, page: Page) -> list[Claim]:
     page.section("Prototypes, exemplars and exceptions")
     trials, fitted = study.experiment(1), study.observed(BASE)
     page.text("The exemplar advantage is the prototype model's loss minus the exemplar model's.")
-    caption = (
-        f"Fig. 4. The base models' fits (A, B; lower is better) and accuracy by item type (C, D). {METHOD}"
-    )
+    caption = f"Fig. 4. The base models' fits (A, B; lower is better) and accuracy by item type (C, D). {METHOD}"
     show(page, "fig4_base_models", fits_and_accuracy(trials, fitted), caption)
     caption = (
         "Fig. 5. The fits of Fig. 4, split into exceptions (A, B) and other items (C, D). "

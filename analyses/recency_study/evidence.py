@@ -66,9 +66,7 @@ def gather(name: str, fits: dict[str, xr.DataTree]) -> Evidence:
     people["label"] = people["schedule"].map(SCHEDULES)
     if people["exceptions"].nunique() > 1:
         people["label"] += ", " + people["exceptions"].astype("str") + " exceptions"
-    elpd = catbayes.compare(fits, "participant").pivot(
-        index="participant", columns="model", values="elpd_loo"
-    )
+    elpd = catbayes.compare(fits, "participant").pivot(index="participant", columns="model", values="elpd_loo")
     pair = catbayes.compare({model: fits[model] for model in ("forgetting", "mixture")}, "participant")
     clear = clearly_worse(pair, people=1).groupby(pair["participant"]).any()
     people["clearly_ahead"] = pair.groupby("participant")["model"].first().where(clear, "neither")

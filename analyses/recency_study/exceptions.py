@@ -18,9 +18,7 @@ EXCEPTIONS = (0, 2, 4)
 PEOPLE = 60  # per group, as in Experiment 2
 
 
-def growth(
-    people: pd.DataFrame, source: str, statement: str, statistic: str, withheld: str = ""
-) -> list[Claim]:
+def growth(people: pd.DataFrame, source: str, statement: str, statistic: str, withheld: str = "") -> list[Claim]:
     """Each step up in exceptions, from a row per person with `schedule`, `exceptions` and `advantage`."""
     group = people.groupby(["schedule", "exceptions"])["advantage"].get_group
     return [
@@ -49,11 +47,7 @@ def _simulate_and_fit(exceptions: int, people: int, seed: int) -> pd.DataFrame:
         catbayes.point_fit(trials, model, prototypes="modal", seed=seed).set_index("participant")["loss"]
         for model in ("prototype", "exemplar")
     )
-    return (
-        trials.groupby("participant")[["schedule", "exceptions"]]
-        .first()
-        .assign(advantage=prototype - exemplar)
-    )
+    return trials.groupby("participant")[["schedule", "exceptions"]].first().assign(advantage=prototype - exemplar)
 
 
 def add(study: Study, page: Page) -> list[Claim]:

@@ -19,9 +19,7 @@ def add(study: Study, page: Page) -> list[Claim]:
     curves, shrinks, hides = [], [], []
     for one, other in zip(free, fixed, strict=True):
         whole, left = advantage(fitted, one, "exemplar"), advantage(fitted, other, "exemplar")
-        both = pd.concat(
-            [whole.assign(decay="free decay"), left.assign(decay=f"decay fixed at {FIXED_DECAY}")]
-        )
+        both = pd.concat([whole.assign(decay="free decay"), left.assign(decay=f"decay fixed at {FIXED_DECAY}")])
         label = f"{one.loss.upper()}, exemplar minus forgetting"
         curves.append(Curves(SCHEDULES[one.schedule], both, "advantage", label, "decay"))
         # Fixing a parameter can only worsen the fit, so the test is of how much is lost.

@@ -22,9 +22,7 @@ def add(study: Study, page: Page) -> list[Claim]:
         "(D). In control every parameter varies by segment. Under the power law only the share does."
     )
     show(page, "fig8_mixture", curves, caption)
-    falls, rises = (
-        (title, "change per segment", trend(own, "prototype_share")) for title, own in shares.items()
-    )
+    falls, rises = ((title, "change per segment", trend(own, "prototype_share")) for title, own in shares.items())
     return [
         *(
             Claim(

@@ -27,9 +27,7 @@ def _forest(page: Page, found: Evidence, name: str, measures: dict[str, Estimate
     labels, tables = list(found.groups["label"]), []
     figure, axes = plots.panels(len(measures), height=1.2 + 0.55 * len(labels), sharey=True)
     for letter, ax, (measure, estimates) in zip("AB", axes, measures.items(), strict=True):
-        rows = [
-            {"model": model, "label": label, **own._asdict()} for (model, label), own in estimates.items()
-        ]
+        rows = [{"model": model, "label": label, **own._asdict()} for (model, label), own in estimates.items()]
         tables.append(pd.DataFrame(rows).assign(measure=measure))
         plots.intervals(ax, labels, tables[-1], ALL_FIVE)
         ax.axvline(0, color="#BBBBBB", linewidth=0.8, zorder=0)
@@ -96,9 +94,7 @@ def shares(page: Page, found: Evidence) -> None:
         ax.set_title(label, loc="left")
         ax.set(xlabel="Segment", ylabel="Typical prototype share", ylim=(0, 1))
     plots.legend(figure)
-    text = (
-        "The median person's prototype share, without and with forgetting. Bands are 95% credible intervals."
-    )
+    text = "The median person's prototype share, without and with forgetting. Bands are 95% credible intervals."
     page.figure(f"{found.name}_shares", figure, _caption(found, text, MIXTURES))
     page.table(f"{found.name}_shares", pd.concat(tables, ignore_index=True), text, show=False)
 

@@ -50,9 +50,7 @@ def decay(found: Evidence) -> list[Claim]:
             f"Decay is the same under both schedules, in {model}",
             f"With {exceptions} exceptions",
             "log decay, power law minus control",
-            posterior_of(
-                found.draws(model, "decay", pair["power_law"]) - found.draws(model, "decay", pair["control"])
-            ),
+            posterior_of(found.draws(model, "decay", pair["power_law"]) - found.draws(model, "decay", pair["control"])),
             "zero",
             float(np.log(DECAY_RATIO)),
             found.doubt(model),

@@ -47,9 +47,7 @@ def _need_odds(trials: pd.DataFrame, page: Page) -> list[Claim]:
         claims.append(
             Claim("Fig. 1", "Recent stimuli are no likelier to recur in control", *about, "positive")
             if schedule == "control"
-            else Claim(
-                "Fig. 1", "Recent stimuli are likelier to recur under the power law", *about, "negative"
-            )
+            else Claim("Fig. 1", "Recent stimuli are likelier to recur under the power law", *about, "negative")
         )
     plots.legend(figure)
     caption = (
@@ -82,9 +80,7 @@ def _sequence(seed: int, page: Page) -> None:
     )
     page.figure("fig2_sequence", figure, caption, simulated=True)
     spans = trial.groupby(segments).agg(trials="size", first_trial="min", last_trial="max")
-    page.table(
-        "fig2_sequence", spans.reset_index(names="segment").assign(simulated=True), caption, show=False
-    )
+    page.table("fig2_sequence", spans.reset_index(names="segment").assign(simulated=True), caption, show=False)
 
 
 def recency_means(trials: pd.DataFrame) -> pd.DataFrame:
@@ -98,9 +94,7 @@ def _lags(trials: pd.DataFrame, page: Page) -> list[Claim]:
         plots.Curves("Lag", means, "lag", "Trials since last shown", "schedule"),
         plots.Curves("Practice", means, "exposures", "Previous exposures", "schedule"),
     ]
-    show(
-        page, "fig3_lags", curves, "Fig. 3. The mean lag of the probe, and how often it had been seen before."
-    )
+    show(page, "fig3_lags", curves, "Fig. 3. The mean lag of the probe, and how often it had been seen before.")
     control, power_law = (means[means["schedule"] == title] for title in SCHEDULES.values())
     practice = difference(*(own.groupby("participant")["exposures"].mean() for own in (power_law, control)))
     slope = "change in lag per segment"
@@ -114,9 +108,7 @@ def _lags(trials: pd.DataFrame, page: Page) -> list[Claim]:
             "zero",
             LAG_MARGIN,
         ),
-        Claim(
-            "Fig. 3", "Lag grows under the power law", "Power law", slope, trend(power_law, "lag"), "positive"
-        ),
+        Claim("Fig. 3", "Lag grows under the power law", "Power law", slope, trend(power_law, "lag"), "positive"),
         Claim(
             "Fig. 3",
             "The schedules give about equal practice",

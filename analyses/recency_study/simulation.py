@@ -54,7 +54,5 @@ def add(study: Study, page: Page) -> list[Claim]:
     show(page, "fig7_restricted", fits_and_accuracy(late, refitted), caption, simulated=True)
     return [
         *opposite_trends(trials, fitted, "Fig. 7", "In simulation, "),
-        *opposite_trends(
-            late, refitted, "Fig. 7, restricted", "In simulation, once all stimuli have appeared, "
-        ),
+        *opposite_trends(late, refitted, "Fig. 7, restricted", "In simulation, once all stimuli have appeared, "),
     ]

@@ -40,9 +40,7 @@ def _fit(trials: pd.DataFrame, settings: Settings, sampling: Sampling, line: int
 
 def _identity(trials: pd.DataFrame, models: list[Settings], sampling: Sampling) -> dict[str, dict[str, str]]:
     data = data_digest(trials)
-    return {
-        own.name: {"fit_digest": fit_digest(trials, own, sampling), "data_digest": data} for own in models
-    }
+    return {own.name: {"fit_digest": fit_digest(trials, own, sampling), "data_digest": data} for own in models}
 
 
 def _fit_missing(
@@ -86,14 +84,10 @@ def fit_all(
     """
     trials, sampling = validate(trials), Sampling(seed, draws, max_iterations)
     where = {"scheduler": scheduler, "cores": cores}
-    return _fit_missing(
-        trials, resolve_models(models, options, trials), sampling, Results(out), overwrite, where
-    )
+    return _fit_missing(trials, resolve_models(models, options, trials), sampling, Results(out), overwrite, where)
 
 
-def _write_repeat(
-    folder: Path, trials: pd.DataFrame, source: Any, models: list[Settings], sampling: Sampling
-) -> None:
+def _write_repeat(folder: Path, trials: pd.DataFrame, source: Any, models: list[Settings], sampling: Sampling) -> None:
     if source is None:  # a table in memory may have been changed since it was read
         write_table(folder / "repeat_trials.csv", trials)
         text = [name for name in features(trials) if not pd.api.types.is_numeric_dtype(trials[name])]
@@ -138,9 +132,7 @@ def analyse(
 
         found = Findings(fits, results.saved, where)
         threats = set(found.challenges["rival"][found.challenges["could_overturn"]]) - set(fits)
-        if rivals := [
-            own for own in rivals_of(found.settings[found.challenged], trials) if own.name in threats
-        ]:
+        if rivals := [own for own in rivals_of(found.settings[found.challenged], trials) if own.name in threats]:
             fits |= _fit_missing(trials, rivals, sampling, results, overwrite, where)
             found = Findings(fits, results.saved, where)
         write_report(found, results)
@@ -157,9 +149,7 @@ def demo_trials(participants: int = 16, n_trials: int = 308, seed: int = 1) -> p
 
     rng = np.random.default_rng(seed)
     design = devraj_design(participants, n_trials=n_trials, seed=rng)
-    people = pd.DataFrame(
-        rng.dirichlet(np.full(6, 6), participants), columns=[f"attention_x{m}" for m in range(1, 7)]
-    )
+    people = pd.DataFrame(rng.dirichlet(np.full(6, 6), participants), columns=[f"attention_x{m}" for m in range(1, 7)])
     people = people.assign(
         participant=design["participant"].unique(),
         sensitivity=rng.lognormal(np.log(8), 0.3, participants),

@@ -118,9 +118,7 @@ class Claim:
 def claims_table(claims: Iterable[Claim]) -> pd.DataFrame:
     """A row per claim, with its statistic, interval, criterion and verdict."""
     columns = ["source", "claim", "where", "statistic", "estimate", "low", "high", "interval"]
-    rows = [
-        (c.source, c.statement, c.where, c.statistic, *c.estimate, c.criterion, c.verdict) for c in claims
-    ]
+    rows = [(c.source, c.statement, c.where, c.statistic, *c.estimate, c.criterion, c.verdict) for c in claims]
     return pd.DataFrame(rows, columns=[*columns, "holds_if", "verdict"])
 
 
@@ -136,6 +134,4 @@ def sentences(claims: Iterable[Claim]) -> list[str]:
     for claim in claims:
         found = f"{claim.where}: {claim.verdict}, {claim.estimate}"
         grouped.setdefault((claim.statement, claim.statistic), []).append(found)
-    return [
-        f"“{statement}” ({statistic}). {'. '.join(own)}." for (statement, statistic), own in grouped.items()
-    ]
+    return [f"“{statement}” ({statistic}). {'. '.join(own)}." for (statement, statistic), own in grouped.items()]

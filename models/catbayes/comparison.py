@@ -22,9 +22,7 @@ def by_name(fits: Fits) -> dict[str, xr.DataTree]:
         fits = [fits]
     pairs = list(fits.items()) if isinstance(fits, Mapping) else [(fit.attrs["name"], fit) for fit in fits]
     if not pairs or len(named := dict(pairs)) < len(pairs):
-        raise InputError(
-            "Give at least one fit, and a different name to each: compare({'a': first, 'b': second})."
-        )
+        raise InputError("Give at least one fit, and a different name to each: compare({'a': first, 'b': second}).")
     for name, fit in pairs:
         if fit.attrs["data_digest"] != pairs[0][1].attrs["data_digest"]:
             raise InputError(
@@ -102,7 +100,7 @@ def compare(fits: Fits, by: str | None = None) -> pd.DataFrame:
         trials["condition"] = "all"
     choose("column", by or "participant", list(trials))
     names = ("elpd_loo", "elpd_waic", "lppd", "pareto_k", "worst")
-    scores = {name: np.array([fit["scores"][name].values[trial] for fit in fits.values()]) for name in names}
+    scores = {name: np.array([fit["scores"].dataset[name].values[trial] for fit in fits.values()]) for name in names}
     person = pd.factorize(trials["participant"])[0][trial]
     groups = trials.iloc[trial].groupby(by, sort=by != "participant").indices if by else {None: slice(None)}
     parts = []

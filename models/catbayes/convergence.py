@@ -53,14 +53,12 @@ def diagnose(posterior: xr.Dataset, statistics: tuple[str, ...]) -> xr.Dataset:
         name: (("statistic", *values.dims[2:]), np.array([_statistic(s, values.values) for s in statistics]))
         for name, values in posterior.items()
     }
-    return xr.Dataset(found, posterior.drop_vars(["chain", "draw"]).coords).assign_coords(
-        statistic=list(statistics)
-    )
+    return xr.Dataset(found, posterior.drop_vars(["chain", "draw"]).coords).assign_coords(statistic=list(statistics))
 
 
 def _values(diagnostics: xr.Dataset, statistic: str, of_participants: bool) -> np.ndarray:
     own = [v for v in diagnostics.values() if ("participant" in v.dims) == of_participants]
-    return np.concatenate([v.sel(statistic=statistic).values.ravel() for v in own] or [[1.0]])
+    return np.concatenate([v.sel(statistic=statistic).values.ravel() for v in own] or [np.ones(1)])
 
 
 def summarise_convergence(diagnostics: xr.Dataset) -> Convergence:

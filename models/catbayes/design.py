@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from catbayes.errors import InputError
-from catbayes.kernel.arrays import Design
+from catbayes.kernel.arrays import STRIDE, Design
 from catbayes.memory import Store, build_prototypes, build_store
 from catbayes.settings import Settings
 from catbayes.stimuli import Stimuli, find_stimuli
@@ -104,9 +104,7 @@ def check_memory(trials: pd.DataFrame, settings: Settings) -> None:
 def _given_prototypes(table: dict[str, dict], labels: list[str], stimuli: Stimuli) -> np.ndarray:
     described = {str(label).lower(): values for label, values in table.items()}
     if set(described) != {label.lower() for label in labels}:
-        raise InputError(
-            f"The prototypes are for the categories {sorted(table)}, but the trials have {labels}."
-        )
+        raise InputError(f"The prototypes are for the categories {sorted(table)}, but the trials have {labels}.")
     return np.array([stimuli.encode(label, described[label.lower()]) for label in labels])
 
 
@@ -125,15 +123,26 @@ def _pair_tables(
         pairs, places = [], []
         for store, trials in zip(stores, own_trials, strict=True):
             probes, probe_row[trials] = np.unique(stimuli.of_trial[trials], return_inverse=True)
-            needed, place = np.unique(
-                difference[probes[:, None] * n_stimuli + store.items], return_inverse=True
-            )
+            needed, place = np.unique(difference[probes[:, None] * n_stimuli + store.items], return_inverse=True)
             pairs.append(np.column_stack(np.divmod(first[needed], n_stimuli)))
             places.append(place.reshape(len(probes), -1)[:, store.trace_item])
         if n_cells * np.mean([len(own) for own in pairs]) < direct_cost:
             return pairs, places, probe_row
     pairs = [np.column_stack([np.full(len(store.items), -1), store.items]) for store in stores]
     return pairs, [store.trace_item[None] for store in stores], 0 * probe_row
+
+
+def _stamps_by_row(
+    stores: list[Store], row_store: np.ndarray, row_position: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The stores' stamps in the order that the kernel reads them, which halves its time, and each row's offset."""
+    parts, offsets, size = [], np.zeros(len(row_store), int), 0
+    for index, rows in pd.Series(row_store).groupby(row_store).indices.items():
+        store = stores[index]
+        parts.append(store.stamps[row_position[rows]] if len(store.stamps) > 1 else store.stamps)
+        offsets[rows] = size + np.arange(len(parts[-1])) * store.stamps.shape[1]
+        size += parts[-1].size
+    return np.concatenate([part.ravel() for part in parts]), offsets
 
 
 def arrange(
@@ -151,14 +160,14 @@ def arrange(
     run, trial = codes(trials, ["participant", "run"]), trials["trial"].to_numpy()
     in_order = np.lexsort((trial, run))
 
-    clock, state, n_items, longest_lag, stamp = np.zeros((5, n_trials), int)
+    clock, state, n_items, longest_lag, position = np.zeros((5, n_trials), int)
     n_traces = np.zeros((n_trials, n_categories), int)
     prototype = np.full((n_trials, n_categories), -1)
     points, stores = [stimuli.points], []
     if isinstance(settings.prototypes, dict) and settings.family.prototypes:
         points.append(_given_prototypes(settings.prototypes, labels, stimuli))
         prototype[:] = len(stimuli.points) + np.arange(n_categories)
-    n_points, n_stamps, first_trace, comparisons = len(stimuli.points), 0, 0, 0
+    n_points, comparisons = len(stimuli.points), 0
     own_trials = np.split(in_order, _starts(run[in_order], run.max() + 1)[1:-1])
     for own in own_trials:
         clock[own] = trial[own] - trial[own[0]]
@@ -176,20 +185,13 @@ def arrange(
                 "with a trace, which is the limit. "
                 "If the table holds several people or runs, name those columns."
             )
-        stores.append(store._replace(first_trace=store.first_trace + first_trace))
+        stores.append(store)
         state[own], n_items[own], n_traces[own] = store.state, store.n_items, store.n_traces
         longest_lag[own] = store.longest_lag
-        stamp[own] = n_stamps - first_trace + np.arange(len(store.stamps)) * store.stamps.shape[1]
-        n_stamps, first_trace = n_stamps + store.stamps.size, first_trace + len(store.trace_item)
+        position[own] = np.arange(len(own))
         if settings.family.prototypes and isinstance(settings.prototypes, str):
             found, current = build_prototypes(
-                stimuli.points,
-                stimuli.columns,
-                stimulus[own],
-                taught[own],
-                count[own],
-                n_categories,
-                settings,
+                stimuli.points, stimuli.columns, stimulus[own], taught[own], count[own], n_categories, settings
             )
             prototype[own] = np.where(current >= 0, current + n_points, -1)
             points.append(found)
@@ -202,16 +204,15 @@ def arrange(
     unit_cells = _starts(unit[used[cell_trial]], n_units)
     by_cell, by_probe = [unit[used], run[used], cell_of], [unit[used], run[used], stimulus[used], cell_of]
     direct_cost = n_items[used[_distinct(*by_probe)[0]]].sum()
-    pairs, places, probe_row = _pair_tables(
-        stimuli, stores, own_trials, len(_distinct(*by_cell)[0]), direct_cost
-    )
+    pairs, places, probe_row = _pair_tables(stimuli, stores, own_trials, len(_distinct(*by_cell)[0]), direct_cost)
     n_traces_of = np.array([len(store.trace_item) for store in stores])
-    first_place = _offsets([own.ravel() for own in places])[:-1] - (np.cumsum(n_traces_of) - n_traces_of)
+    first_place = _offsets([own.ravel() for own in places])
     all_pairs = np.concatenate(pairs)
     tabulated = (all_pairs >= 0).all()
     _, group_of = _distinct(*(by_cell if tabulated else by_probe))
-    # Rows with equally many traces go together, so that the processor predicts the loops over them.
-    first, row_of = _distinct(group_of, n_traces[used].sum(axis=1), stimulus[used], state[used])
+    # Rows that differ only in their lags go together, so that the kernel can sum them side by side.
+    _, block = _distinct(group_of, n_traces[used].sum(axis=1), stimulus[used])
+    first, row_of = _distinct(block, state[used])
     row_trial, row_cell = used[first], cell_of[first]
     row_unit = unit[row_trial]
     unit_rows = _starts(row_unit, n_units)
@@ -221,6 +222,15 @@ def arrange(
     seen = np.maximum.reduceat(n_items[row_trial], group_row)
     group_pairs = np.diff(store_pairs)[run[group_trial]] if tabulated else seen
 
+    stamps, row_stamps = _stamps_by_row(stores, run[row_trial], position[row_trial])
+    row_pairs = (first_place[run] + probe_row * n_traces_of[run])[row_trial]
+    first_traces = np.array([store.first_trace for store in stores])[run[row_trial]]
+    spans = [
+        row_stamps[:, None] + first_traces,
+        row_pairs[:, None] + first_traces,
+        n_traces[row_trial],
+        clock[row_trial, None],
+    ]
     row_prototype = prototype[row_trial]
     holder, category = np.nonzero(row_prototype >= 0)
     probe_and_point = [stimulus[row_trial[holder]], row_prototype[holder, category]]
@@ -267,16 +277,13 @@ def arrange(
         group_pairs=integers(group_pairs),
         store_pairs=store_pairs,
         pairs=integers(all_pairs),
-        store_traces=np.array([store.first_trace for store in stores]),
-        trace_pair=integers(np.concatenate([own.ravel() for own in places])),
-        row_pairs=(first_place[run] + probe_row * n_traces_of[run])[row_trial],
+        spans=integers(np.stack(np.broadcast_arrays(*spans), axis=-1)),
+        trace_pair=integers(np.concatenate([own.ravel() for own in places]) * STRIDE),
+        row_alike=integers(np.searchsorted(block[first], block[first], "right") - np.arange(len(first))),
         row_probe=integers(stimulus[row_trial]),
         unit_prototype_pairs=unit_prototype_pairs,
         prototype_pairs=integers(np.column_stack(probe_and_point)[first_use]),
-        stamps=np.concatenate([store.stamps.ravel() for store in stores]),
-        row_stamps=stamp[row_trial],
-        row_clock=integers(clock[row_trial]),
-        row_traces=integers(n_traces[row_trial]),
+        stamps=stamps * np.int32(-STRIDE if settings.forgets else 1),
         row_prototype=integers(row_prototype),
         row_stimulus=integers(row_stimulus),
         row_responses=responses.reshape(-1, n_categories).astype(float),

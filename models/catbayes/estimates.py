@@ -46,18 +46,14 @@ def _natural(effect: Effect, draws: xr.DataArray) -> xr.DataArray:
 def population_estimates(fit: xr.DataTree) -> pd.DataFrame:
     """Each parameter's `typical` value on its natural scale (the population median), the coefficients of any
     between-person terms, and the `sd` between people. The last two are on the link scale."""
-    posterior, parts = fit["posterior"], []
+    posterior, parts = fit["posterior"].dataset, []
     for effect in hierarchy_of(fit).effects:
         for mean in effect.means:
             draws = posterior[mean.name]
             if mean.name == f"{effect.name}_mean":
-                parts.append(
-                    summarise_draws(_natural(effect, draws), parameter=effect.name, quantity="typical")
-                )
+                parts.append(summarise_draws(_natural(effect, draws), parameter=effect.name, quantity="typical"))
             else:
-                parts.append(
-                    summarise_draws(draws, parameter=effect.name, quantity=mean.name[len(effect.name) + 1 :])
-                )
+                parts.append(summarise_draws(draws, parameter=effect.name, quantity=mean.name[len(effect.name) + 1 :]))
         parts.append(summarise_draws(posterior[f"{effect.name}_sd"], parameter=effect.name, quantity="sd"))
     return _tidy(parts, ["parameter", "quantity", "condition", "element"], ["mean", "sd", "low", "high"])
 
@@ -66,24 +62,20 @@ def contrasts(fit: xr.DataTree) -> pd.DataFrame:
     """The difference between each pair of conditions' population means, on the link scale."""
     parts = []
     for effect in hierarchy_of(fit).effects:
-        for draws in (fit["posterior"][mean.name] for mean in effect.means if mean.by_condition):
+        for draws in (fit["posterior"].dataset[mean.name] for mean in effect.means if mean.by_condition):
             for first, second in combinations(draws["condition"].values.tolist(), 2):
                 gap = draws.sel(condition=second, drop=True) - draws.sel(condition=first, drop=True)
                 parts.append(
-                    summarise_draws(
-                        gap, parameter=effect.name, link=effect.link, condition=second, minus=first
-                    )
+                    summarise_draws(gap, parameter=effect.name, link=effect.link, condition=second, minus=first)
                 )
-    return _tidy(
-        parts, ["parameter", "element", "link", "condition", "minus"], ["mean", "low", "high", "p_positive"]
-    )
+    return _tidy(parts, ["parameter", "element", "link", "condition", "minus"], ["mean", "low", "high", "p_positive"])
 
 
 def participant_estimates(fit: xr.DataTree) -> pd.DataFrame:
     """Each participant's parameters, on their natural scales."""
     hierarchy = hierarchy_of(fit)
     parts = [
-        summarise_draws(fit["posterior"][effect.name], parameter=effect.name) for effect in hierarchy.effects
+        summarise_draws(fit["posterior"].dataset[effect.name], parameter=effect.name) for effect in hierarchy.effects
     ]
     table = _tidy(parts, ["participant", "parameter", "element"], ["mean", "sd", "median", "low", "high"])
     table.insert(1, "condition", table["participant"].map(hierarchy.units["condition"]))
@@ -115,8 +107,6 @@ def attention_modes(fit: xr.DataTree) -> pd.DataFrame:
         sides = sorted([weights[x < cut], weights[x >= cut]], key=len, reverse=True)
         if depth < 0.5 and np.abs(sides[0].mean(axis=0) - sides[1].mean(axis=0)).sum() / 2 >= 0.2:
             person = own["participant"].item()
-            rows += [
-                (person, mode, len(side) / len(x), *side.mean(axis=0)) for mode, side in enumerate(sides, 1)
-            ]
+            rows += [(person, mode, len(side) / len(x), *side.mean(axis=0)) for mode, side in enumerate(sides, 1)]
     kinds = {"participant": "str", "mode": int, "share": float} | dict.fromkeys(names, float)
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)

@@ -33,15 +33,11 @@ def point_fit_jobs(trials: pd.DataFrame, models: list[Settings], seed: int) -> d
     }
 
 
-def screen_rivals(
-    trials: pd.DataFrame, leader: Settings, seed: int, saved: Path | None, **where: Any
-) -> pd.DataFrame:
+def screen_rivals(trials: pd.DataFrame, leader: Settings, seed: int, saved: Path | None, **where: Any) -> pd.DataFrame:
     """`challenge`'s table for the rivals that apply."""
     rivals, data = rivals_of(leader, trials), digest(trials)
     jobs = {
-        digest("likelihood fit", data, settings.as_dict(), seed): partial(
-            likelihood_fits, trials, settings, seed
-        )
+        digest("likelihood fit", data, settings.as_dict(), seed): partial(likelihood_fits, trials, settings, seed)
         for settings in ([leader, *rivals] if rivals else [])
     }
     tables = list(run_resumably(jobs, saved, label="stronger rivals", **where).values()) or [pd.DataFrame()]

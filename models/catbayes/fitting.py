@@ -33,7 +33,7 @@ def _log_priors(model: Any, posterior: xr.Dataset) -> xr.Dataset:
 
     densities = {}
     for name in model.hierarchy.priors:
-        values = pm.logp(model[name], posterior[name].values).eval(mode=Mode("py", None))
+        values = pm.logp(model[name], posterior[name].values).eval(mode=Mode("py", "None"))
         densities[name] = ("chain", "draw"), values.reshape(*values.shape[:2], -1).sum(axis=-1)
     return xr.Dataset(densities, {dim: posterior[dim] for dim in ("chain", "draw")})
 
@@ -66,9 +66,7 @@ def fit(
     pymc_model = model_from(hierarchy)
     step = ModeStep(model=pymc_model, rng=seed)
     line = None if isinstance(progress, bool) else progress
-    bar = tqdm(
-        desc=f"{settings.name}: warming up", disable=progress is False or None, position=line, leave=False
-    )
+    bar = tqdm(desc=f"{settings.name}: warming up", disable=progress is False or None, position=line, leave=False)
     with threadpool_limits(1), bar:
         sampler = step.warmed_up(bar.update)
         bar.set_description(f"{settings.name}: sampling")
@@ -79,18 +77,14 @@ def fit(
         scores = trial_scores(hierarchy, vectors, float(np.nanmean(ess)) / len(vectors))
 
     observed = label_codes(trials, "response")[observed_trials(trials)]
-    from_prior = prior_quantiles(
-        step.population, step.rng.random((1, PRIOR_DRAWS, len(step.population.prior_pieces)))
-    )
+    from_prior = prior_quantiles(step.population, step.rng.random((1, PRIOR_DRAWS, len(step.population.prior_pieces))))
     groups = {
         "posterior": run.posterior,
         "sample_stats": xr.Dataset(
             {"total_log_likelihood": (("chain", "draw"), run.log_likelihood)},
             {dim: run.posterior[dim] for dim in ("chain", "draw")},
         ),
-        "observed_data": xr.Dataset(
-            {"response": ("observation", observed)}, {"observation": np.arange(len(observed))}
-        ),
+        "observed_data": xr.Dataset({"response": ("observation", observed)}, {"observation": np.arange(len(observed))}),
         "prior": population_variables(hierarchy, from_prior),
         "log_prior": _log_priors(pymc_model, run.posterior),
         "diagnostics": run.diagnostics,

@@ -66,9 +66,7 @@ def _covariates(formula: str, factors: list[str], trials: pd.DataFrame) -> pd.Da
         column = trials[name]
         fitted = column.iloc[: trials.attrs.get("fitted_rows")]
         if column.nunique() < 2:
-            raise InputError(
-                f"Column {name!r} has one value, so its effect in {formula!r} cannot be identified."
-            )
+            raise InputError(f"Column {name!r} has one value, so its effect in {formula!r} cannot be identified.")
         if not pd.api.types.is_numeric_dtype(column):
             table[name] = column.astype(str).astype(object)
         elif f"C({name})" in factors:
@@ -93,8 +91,7 @@ def _model_matrix(formula: str, trials: pd.DataFrame) -> pd.DataFrame:
         terms = None if "|" in re.sub("`.*?`", "", formula) else Formula(split_formula(formula)[1])
         if not isinstance(terms, SimpleFormula):
             raise InputError(
-                f"Leave | out of the formula {formula!r}: "
-                "every within-person term already varies by participant."
+                f"Leave | out of the formula {formula!r}: every within-person term already varies by participant."
             )
         factors = [f for term in terms for f in term.factors if f.eval_method.value != "literal"]
         for factor in factors:
@@ -109,14 +106,11 @@ def _model_matrix(formula: str, trials: pd.DataFrame) -> pd.DataFrame:
     except (FormulaicError, SyntaxError) as error:
         raise InputError(f"Cannot read the formula {formula!r}: {str(error).splitlines()[0]}") from None
     if not np.isfinite(matrix.to_numpy(float)).all():
-        raise InputError(
-            f"The formula {formula!r} gives values that are not finite. A log needs positive values."
-        )
+        raise InputError(f"The formula {formula!r} gives values that are not finite. A log needs positive values.")
     scored = matrix.to_numpy(float)[scored_rows(trials)]
     if (
         matrix.empty
-        or np.linalg.matrix_rank(scored / np.abs(matrix.to_numpy(float)).max(0).clip(1e-300))
-        < matrix.shape[1]
+        or np.linalg.matrix_rank(scored / np.abs(matrix.to_numpy(float)).max(0).clip(1e-300)) < matrix.shape[1]
     ):
         raise InputError(
             f"The terms of {formula!r} cannot be identified: on the scored trials, one is constant or "
@@ -128,9 +122,7 @@ def _model_matrix(formula: str, trials: pd.DataFrame) -> pd.DataFrame:
 def _multiple(column: np.ndarray, of: np.ndarray, unit: np.ndarray) -> np.ndarray | None:
     """Each unit's factor, if the column is `of` times something that is constant within units."""
     factor = np.bincount(unit, column * of) / np.bincount(unit, of * of).clip(1e-300)
-    return (
-        factor if np.allclose(factor[unit] * of, column, rtol=0, atol=1e-9 * np.abs(column).max()) else None
-    )
+    return factor if np.allclose(factor[unit] * of, column, rtol=0, atol=1e-9 * np.abs(column).max()) else None
 
 
 def _within_part(term: pd.DataFrame, label: str, unit: np.ndarray) -> tuple[str, np.ndarray]:
@@ -167,7 +159,5 @@ def coefficients(formula: str, trials: pd.DataFrame, unit: np.ndarray) -> list[C
                     break
     levels = [predictor.values for predictor in found[0].between if predictor.baseline]
     if not levels or not np.allclose(sum(levels), 1):
-        raise InputError(
-            f"The formula {formula!r} needs an intercept, or a between-person factor in its place."
-        )
+        raise InputError(f"The formula {formula!r} needs an intercept, or a between-person factor in its place.")
     return found

@@ -104,9 +104,7 @@ class Hierarchy:
             for parameter in effect.moves
             for (element, coordinate), weight in np.ndenumerate(effect.basis)
         ]
-        return build_layout(
-            self.trials, self.arranged, self.settings, set_values(self.trials, self.settings), terms
-        )
+        return build_layout(self.trials, self.arranged, self.settings, set_values(self.trials, self.settings), terms)
 
     def locations(self, effect: Effect, population: Mapping[str, np.ndarray]) -> np.ndarray:
         """An effect's population mean for each unit, as (draws, units, elements)."""
@@ -174,9 +172,7 @@ def _word(label: str) -> str:
 
 
 class _Builder:
-    def __init__(
-        self, trials: pd.DataFrame, settings: Settings, unit: np.ndarray, units: pd.DataFrame
-    ) -> None:
+    def __init__(self, trials: pd.DataFrame, settings: Settings, unit: np.ndarray, units: pd.DataFrame) -> None:
         self.trials, self.settings, self.unit = trials, settings, unit
         self.by_condition = pd.get_dummies(units["condition"], dtype=float).to_numpy()
         self.log_unit = math.log(sensitivity_unit(find_stimuli(trials), settings))
@@ -189,9 +185,7 @@ class _Builder:
             raise InputError(f"{variable} cannot have the prior {prior}; it needs one like {default}.")
         lower = prior.kwargs.get("lower", prior.args[0] if prior.args and prior.family == "Uniform" else -1)
         if default.family in POSITIVE and prior.family not in POSITIVE and lower < 0:
-            raise InputError(
-                f"{variable} is an SD, but the prior {prior} allows negative values. Try {default}."
-            )
+            raise InputError(f"{variable} is an SD, but the prior {prior} allows negative values. Try {default}.")
         return prior
 
     def mean(self, parameter: str, name: str, design: np.ndarray | None, change: float | None) -> Mean:
@@ -204,9 +198,7 @@ class _Builder:
         if change is not None:
             centre, spread = 0, (spread if declared.per else 1) / change
         default = Prior(ZERO_SUM, spread) if declared.per else Prior("Normal", centre, spread)
-        return Mean(
-            name, self.by_condition if design is None else design, design is None, self.prior(name, default)
-        )
+        return Mean(name, self.by_condition if design is None else design, design is None, self.prior(name, default))
 
     def effect(
         self,
@@ -224,9 +216,7 @@ class _Builder:
         return Effect(name, meaning, link, moves, within, declared.per, basis, means, sd_prior)
 
     def default(self, name: str, moves: tuple[str, ...], within: np.ndarray | None) -> Effect:
-        return self.effect(
-            name, PARAMETERS[name].meaning, moves, within, [self.mean(name, f"{name}_mean", None, None)]
-        )
+        return self.effect(name, PARAMETERS[name].meaning, moves, within, [self.mean(name, f"{name}_mean", None, None)])
 
     def from_formula(self, parameter: str, shared: tuple[str, ...], coefficient: Coefficient) -> Effect:
         label = coefficient.label
@@ -258,9 +248,7 @@ def build_hierarchy(trials: pd.DataFrame, settings: Settings) -> Hierarchy:
     if len(formulas) < len(settings.formulas):
         raise InputError("A parameter has two formulas. Join their terms with +.")
     for name in set(formulas) - set(estimated):
-        raise InputError(
-            f"{settings.name} estimates {', '.join(estimated)}, so it cannot take {formulas[name]!r}."
-        )
+        raise InputError(f"{settings.name} estimates {', '.join(estimated)}, so it cannot take {formulas[name]!r}.")
 
     def sharing(name: str) -> tuple[str, ...]:
         """A mixture's two sensitivities change together, unless the second has a formula of its own."""
@@ -282,18 +270,12 @@ def build_hierarchy(trials: pd.DataFrame, settings: Settings) -> Hierarchy:
     hierarchy = Hierarchy(trials, settings, unit, units, effects)
     size = sum(effect.basis.shape[1] for effect in effects)
     if not 0 < size <= MAX_COORDINATES:
-        raise InputError(
-            f"{settings.name} has {size} free parameters per person; it needs 1 to {MAX_COORDINATES}."
-        )
+        raise InputError(f"{settings.name} has {size} free parameters per person; it needs 1 to {MAX_COORDINATES}.")
     names = pd.Index(
         [*hierarchy.table()["population variable"], *(e.name + end for e in effects for end in ("", "_z"))]
     )
     if names.has_duplicates:
-        raise InputError(
-            f"Two terms would both be called {names[names.duplicated()][0]}. Rename a column or level."
-        )
+        raise InputError(f"Two terms would both be called {names[names.duplicated()][0]}. Rename a column or level.")
     for name in set(settings.priors) - set(hierarchy.priors):
-        raise InputError(
-            f"{settings.name} has no {name} to give a prior. It has: {', '.join(hierarchy.priors)}."
-        )
+        raise InputError(f"{settings.name} has no {name} to give a prior. It has: {', '.join(hierarchy.priors)}.")
     return hierarchy

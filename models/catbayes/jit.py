@@ -11,6 +11,7 @@ import platformdirs
 # Fused multiply-adds only: the other fast-math flags assume that nothing is ever infinite.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
 _INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_HOT = {**_INTERNAL, "_nrt": False}
 
 
 def source_digest(package: Path = Path(__file__).parent) -> str:
@@ -23,16 +24,17 @@ def source_digest(package: Path = Path(__file__).parent) -> str:
     return digest.hexdigest()[:16]
 
 
-_CACHE = str(Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("catbayes")) / source_digest())
+_CONFIG: Any = numba.config
+_CACHE = str(Path(_CONFIG.CACHE_DIR or platformdirs.user_cache_dir("catbayes")) / source_digest())
 
 
 def entry(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk."""
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    previous, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, _CACHE
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     finally:
-        numba.config.CACHE_DIR = previous
+        _CONFIG.CACHE_DIR = previous
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -42,9 +44,9 @@ def helper(function: Callable[..., Any]) -> Any:
 
 def hot(function: Callable[..., Any]) -> Any:
     """A helper that allocates nothing, so it can skip the reference counting of its arrays."""
-    return numba.njit(_nrt=False, **_INTERNAL)(function)
+    return numba.njit(**_HOT)(function)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """A hot helper that runs once per trial, where even a call costs too much."""
-    return numba.njit(_nrt=False, forceinline=True, **_INTERNAL)(function)
+    return numba.njit(forceinline=True, **_HOT)(function)

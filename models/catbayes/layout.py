@@ -53,9 +53,7 @@ def set_values(trials: pd.DataFrame, settings: Settings) -> dict[str, Any]:
     for name, value in settings.set.items():
         labels = elements(name, trials)
         if labels and len(value) != len(labels):
-            raise InputError(
-                f"{name} needs {len(labels)} values, for {', '.join(labels)}, but got {len(value)}."
-            )
+            raise InputError(f"{name} needs {len(labels)} values, for {', '.join(labels)}, but got {len(value)}.")
     return dict(settings.set)
 
 
@@ -75,9 +73,7 @@ def build_layout(
         parameter = PARAMETERS[name]
         scales = {term.on_link_scale for term in terms if term.parameter == name}
         at_zero_shift = 0.5 if parameter.link == "logit" else 1.0
-        value = (
-            0 if False in scales else at_zero_shift if scales else values.get(name, parameter.neutral or 0)
-        )
+        value = 0 if False in scales else at_zero_shift if scales else values.get(name, parameter.neutral or 0)
         width = len(column_names(name, trials))
         base[:, first : first + width] = value if parameter.per else np.reshape(value, (-1, 1))
     for slope, moved in SLOPES.items():

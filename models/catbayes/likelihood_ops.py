@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numba
 import numpy as np
@@ -27,6 +28,7 @@ class Responses:
 
     def __init__(self, hierarchy: Hierarchy) -> None:
         self.design, self.layout = hierarchy.arranged.design, hierarchy.layout
+        self._spare: list[np.ndarray] = []
         trial = observed_trials(hierarchy.trials)
         self.observed, self.row = (
             label_codes(hierarchy.trials, "response")[trial],
@@ -35,14 +37,21 @@ class Responses:
 
     def probabilities(self, vectors: np.ndarray) -> np.ndarray:
         work, vectors = workspace(self.design, self.layout), np.array(vectors, order="C")
-        rows = [
-            probabilities(self.design, self.layout, u, vectors[u : u + 1], work) for u in range(len(vectors))
-        ]
+        rows = [probabilities(self.design, self.layout, u, vectors[u : u + 1], work) for u in range(len(vectors))]
         return np.concatenate(rows)[self.row, :, 0]
 
     def objective(self, kind: int, weights: np.ndarray, vectors: np.ndarray) -> tuple[float, np.ndarray]:
-        work = workspace(self.design, self.layout)  # one per call, as samplers may call from several threads
-        return objectives(self.design, self.layout, 0, kind, weights, np.array(vectors, order="C"), work)
+        # Samplers may call from several threads, so each call borrows a workspace of its own.
+        try:
+            work = self._spare.pop()
+        except IndexError:
+            work = workspace(self.design, self.layout)
+        result = objectives(self.design, self.layout, 0, kind, weights, np.array(vectors, order="C"), work)
+        self._spare.append(work)
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_spare": []}  # a copied workspace would lose its alignment
 
 
 class _KernelOp(Op):
@@ -59,9 +68,7 @@ class _KernelOp(Op):
 
     def make_node(self, *inputs: Any) -> Apply:
         tensors = [pt.as_tensor(value).astype("float64") for value in inputs]
-        return Apply(
-            self, tensors, [pt.tensor(dtype="float64", shape=shape) for shape in self.shapes(tensors[0])]
-        )
+        return Apply(self, tensors, [pt.tensor(dtype="float64", shape=shape) for shape in self.shapes(tensors[0])])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
         for cell, value in zip(output_storage, self.compute(*inputs), strict=True):
@@ -98,9 +105,7 @@ class Pointwise(_KernelOp):
         return [(len(self.responses.row),)]
 
     def compute(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        chosen = np.take_along_axis(
-            self.responses.probabilities(inputs[0]), self.responses.observed[:, None], 1
-        )
+        chosen = np.take_along_axis(self.responses.probabilities(inputs[0]), self.responses.observed[:, None], 1)
         return [np.log(chosen[:, 0].clip(SMALLEST_PROBABILITY))]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
@@ -140,20 +145,27 @@ def fuse_log_likelihood(graph: Any, node: Any) -> list[Any] | None:
     return [Total(node.op.responses).make_node(node.inputs[0]).outputs[1] * weight]
 
 
+# Compiled code finds its operation by number: numba would copy a pickle of the whole design on every call.
+_OPS: WeakValueDictionary[int, _KernelOp] = WeakValueDictionary()
+
+
+def _compute(key: int, inputs: tuple[np.ndarray, ...]) -> Any:
+    outputs = _OPS[key].compute(*inputs)
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
 @register_funcify_and_cache_key(_KernelOp)
 def _call_from_numba(op: _KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], None]:
     # A call back to Python costs microseconds. Linking the kernel into each graph would cost seconds.
     kinds = [numba.typeof(np.empty((0,) * output.type.ndim)) for output in node.outputs]
     result_type = kinds[0] if len(kinds) == 1 else numba.types.Tuple(kinds)
 
-    def compute(inputs: tuple[np.ndarray, ...]) -> Any:
-        outputs = op.compute(*inputs)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+    _OPS[key := id(op)] = op
 
     @numba.njit
     def call(*inputs: Any) -> Any:
         with numba.objmode(result=result_type):
-            result = compute(inputs)
+            result = _compute(key, inputs)
         return result
 
     return call, None

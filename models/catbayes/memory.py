@@ -38,11 +38,7 @@ def _first_of_each(values: np.ndarray) -> np.ndarray:
 def _storing_trials(stimulus: np.ndarray, taught: np.ndarray, every: bool) -> np.ndarray:
     """The trials that add a trace."""
     lessons = np.flatnonzero(taught >= 0)
-    return (
-        lessons
-        if every
-        else lessons[_first_of_each(stimulus[lessons] * (taught.max() + 1) + taught[lessons])]
-    )
+    return lessons if every else lessons[_first_of_each(stimulus[lessons] * (taught.max() + 1) + taught[lessons])]
 
 
 def build_store(
@@ -86,9 +82,7 @@ def build_store(
         oldest = np.min(stamps, axis=1, where=stored, initial=clock[-1])
         longest_lag = np.maximum(clock - oldest, 0)
     state = (
-        np.arange(n_trials)
-        if settings.forgets
-        else _seen(lessons if every else np.sort(births), n_trials, settings)
+        np.arange(n_trials) if settings.forgets else _seen(lessons if every else np.sort(births), n_trials, settings)
     )
     return Store(
         items=items,

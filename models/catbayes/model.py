@@ -56,11 +56,7 @@ def _participant_values(effect: Effect) -> Any:
     )
     spread = _variable(f"{effect.name}_sd", effect.sd_prior, ())
     dims = ("participant", *own)
-    z = (
-        pm.ZeroSumNormal(f"{effect.name}_z", dims=dims)
-        if own
-        else pm.Normal(f"{effect.name}_z", dims=dims)[:, None]
-    )
+    z = pm.ZeroSumNormal(f"{effect.name}_z", dims=dims) if own else pm.Normal(f"{effect.name}_z", dims=dims)[:, None]
     values = location + spread * z
     pm.Deterministic(effect.name, _INVERSE_LINKS[effect.link](values if own else values[:, 0]), dims=dims)
     return values

@@ -97,14 +97,10 @@ class Minimiser:
         self.work = workspace(design, layout)
         self.span = region.high - region.low  # SLSQP sees every coordinate on a range of one
         sums = np.array([[a <= i < b for i in range(len(self.span))] for a, b in region.simplexes], float)
-        self.constraints = (
-            [{"type": "eq", "fun": lambda x: sums @ x - 1, "jac": lambda x: sums}] if len(sums) else []
-        )
+        self.constraints = [{"type": "eq", "fun": lambda x: sums @ x - 1, "jac": lambda x: sums}] if len(sums) else []
 
     def loss(self, unit: int, x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = objectives(
-            self.design, self.layout, unit, self.kind, self.weights, x[None], self.work
-        )
+        value, gradient = objectives(self.design, self.layout, unit, self.kind, self.weights, x[None], self.work)
         return (-value, -gradient[0]) if self.kind == LOG_LIKELIHOOD else (value, gradient[0])
 
     def minimise(self, unit: int, starts: np.ndarray) -> tuple[float, np.ndarray]:
@@ -124,9 +120,7 @@ class Minimiser:
         low, high = self.region.low / self.span, self.region.high / self.span
         candidates: list[np.ndarray] = []
         for point in points[np.argsort(losses)] / self.span:
-            if len(candidates) < _POLISHED and all(
-                np.abs(point - other).max() > 0.05 for other in candidates
-            ):
+            if len(candidates) < _POLISHED and all(np.abs(point - other).max() > 0.05 for other in candidates):
                 candidates.append(point)
         options = {"jac": True, "method": "SLSQP", "bounds": np.column_stack([low, high]), "tol": 1e-11}
         polished = [minimize(scaled, u, constraints=self.constraints, **options).x for u in candidates]

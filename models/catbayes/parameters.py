@@ -1,7 +1,7 @@
 """Every parameter, declared once. Help texts, bounds, priors and the report's methods derive from this."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 type Link = Literal["log", "logit", "softmax", "identity"]
 
@@ -18,23 +18,25 @@ class Parameter:
     in_feature_units: bool = False  # bounds and prior are for 0/1 features, and follow their scale
 
 
-_SENSITIVITY = {"link": "log", "neutral": None, "bounds": (0, 20), "prior": (2, 1), "in_feature_units": True}
+_SENSITIVITY: dict[str, Any] = {
+    "link": "log",
+    "neutral": None,
+    "bounds": (0, 20),
+    "prior": (2, 1),
+    "in_feature_units": True,
+}
 
 PARAMETERS = {
     parameter.name: parameter
     for parameter in [
-        Parameter("sensitivity", "how steeply similarity falls with distance", **_SENSITIVITY),  # type: ignore[arg-type]
-        Parameter("prototype_sensitivity", "the same, for a mixture's prototypes", **_SENSITIVITY),  # type: ignore[arg-type]
+        Parameter("sensitivity", "how steeply similarity falls with distance", **_SENSITIVITY),
+        Parameter("prototype_sensitivity", "the same, for a mixture's prototypes", **_SENSITIVITY),
         Parameter("decay", "how fast a trace weakens with its lag", "log", None, (0, 5), (-0.5, 1)),
-        Parameter(
-            "prototype_share", "the weight of the prototypes in a mixture", "logit", None, (0, 1), (0, 1)
-        ),
+        Parameter("prototype_share", "the weight of the prototypes in a mixture", "logit", None, (0, 1), (0, 1)),
         Parameter("response_scaling", "how deterministic exemplar choices are", "log", 1, (0, 20), (0, 1)),
         Parameter("background", "evidence that every category always has", "log", 0, (0, 10), (-3, 1.5)),
         Parameter("lapse", "the share of responses that are guesses", "logit", 0, (0, 1), (-3, 1)),
-        Parameter(
-            "attention", "each feature's weight in the distance", "softmax", 1, (0, 1), (0, 0.5), "feature"
-        ),
+        Parameter("attention", "each feature's weight in the distance", "softmax", 1, (0, 1), (0, 0.5), "feature"),
         Parameter("bias", "each category's weight in the choice", "softmax", 1, (0, 1), (0, 0.5), "category"),
         Parameter(
             "sensitivity_slope",
@@ -76,9 +78,7 @@ class Family:
 
 _MIXTURE = ("sensitivity", "prototype_sensitivity", "prototype_share")
 MODELS = {
-    "prototype": Family(
-        "compares the stimulus with one prototype per category", ("sensitivity",), False, True
-    ),
+    "prototype": Family("compares the stimulus with one prototype per category", ("sensitivity",), False, True),
     "exemplar": Family("sums similarity to the stored items of each category", ("sensitivity",), True, False),
     "forgetting": Family(
         "sums similarity to stored items that weaken with time", ("sensitivity", "decay"), True, False

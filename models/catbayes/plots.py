@@ -79,16 +79,13 @@ def panels(count: int, columns: int = 3, height: float = 2.5, **sharing: Any) ->
 def legend(figure: Figure) -> None:
     """One legend above all panels."""
     entries = {
-        str(artist.get_label()): artist
-        for ax in figure.axes
-        for artist in ax.lines
-        if artist.get_gid() == "series"
+        str(artist.get_label()): artist for ax in figure.axes for artist in ax.lines if artist.get_gid() == "series"
     }
     figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=min(len(entries), 5))
 
 
 def series(
-    ax: Axes, x: Any, y: Any, label: str, low: Any = None, high: Any = None, band: bool = False, **look: Any
+    ax: Axes, x: Any, y: Any, label: str, low: Any = None, high: Any = None, *, band: Any = False, **look: Any
 ) -> None:
     """A labelled line, with error bars or a band from `low` to `high`."""
     ax.plot(x, y, label=label, gid="series", **look)
@@ -154,9 +151,7 @@ def intervals(ax: Axes, labels: Sequence[str], table: pd.DataFrame, models: Iter
     alone = not table["label"].duplicated().any()
     for index, model in enumerate(present):
         own = table[table["model"] == model]
-        y = pd.Index(labels).get_indexer(own["label"]) + (
-            0 if alone else 0.7 * ((index + 0.5) / len(present) - 0.5)
-        )
+        y = pd.Index(labels).get_indexer(own["label"]) + (0 if alone else 0.7 * ((index + 0.5) / len(present) - 0.5))
         ax.plot(own["mean"], y, linestyle="", label=model, gid="series", **model_style(model))
         ax.hlines(y, own["low"], own["high"], color=model_style(model)["color"], linewidth=1.2)
     ax.set_yticks(range(len(labels)), labels)

@@ -45,9 +45,7 @@ def _starts(blocks: list[tuple[str, slice]], region: Region, n: int, rng: np.ran
         if first.setdefault(name, own) != own:  # a parameter that varies starts level across segments
             starts[:, own] = starts[:, first[name]]
         elif PARAMETERS[name].per:
-            starts[:, own] = rng.dirichlet(
-                np.full(own.stop - own.start, 0.5 if name == "attention" else 5), n
-            )
+            starts[:, own] = rng.dirichlet(np.full(own.stop - own.start, 0.5 if name == "attention" else 5), n)
         else:  # small values matter more than their share of the range
             power = {"prototype_share": 1, "lapse": 4, "response_scaling": 4, "background": 6}.get(name, 2)
             starts[:, own] = region.high[own] * rng.uniform(0.1, 1, (n, 1)) ** power + 1e-3 * region.high[own]
@@ -129,27 +127,21 @@ def point_fit(
     total = table["loss"].copy()
     for name in [name for name in settings.possible if name in (*free, *values, "lapse")]:
         own = np.array([np.r_[block] for parameter, block in blocks if parameter == name], int)
-        found = (
-            vectors[row[:, None], own[level * (name in varying)]] if name in free else values.get(name, 0.0)
-        )
-        table[column_names(name, trials)] = np.broadcast_to(
-            found, (len(table), len(column_names(name, trials)))
-        )
+        found = vectors[row[:, None], own[level * (name in varying)]] if name in free else values.get(name, 0.0)
+        table[column_names(name, trials)] = np.broadcast_to(found, (len(table), len(column_names(name, trials))))
     if varying:
         table["loss"] = _segment_losses(trials, settings, table, [*keys, "segment"], loss)
     if loss == "nll":
         n_segments = np.bincount(row)[row]
-        k = sum(size * (n_segments if name in varying else 1) for name, size in n_free.items())
+        k = sum(
+            size * (n_segments if name in varying else 1) for name, size in n_free.items() if name not in settings.idle
+        )
         table["n"] = minimiser.n_responses[row].astype(int)
         table["aic"], table["bic"] = 2 * total + 2 * k, 2 * total + k * np.log(table["n"])
     order = [codes(table, keys[: 1 + bool(several)])]
-    return table.iloc[np.lexsort([table["segment"], *order] if "segment" in table else order)].reset_index(
-        drop=True
-    )
+    return table.iloc[np.lexsort([table["segment"], *order] if "segment" in table else order)].reset_index(drop=True)
 
 
-def _segment_losses(
-    trials: pd.DataFrame, settings: Settings, table: pd.DataFrame, keys: list[str], loss: str
-) -> Any:
+def _segment_losses(trials: pd.DataFrame, settings: Settings, table: pd.DataFrame, keys: list[str], loss: str) -> Any:
     predicted = predict(trials, settings, parameters=table)
     return table[keys].merge(losses(trials, predicted, loss, keys).rename("loss").reset_index())["loss"]

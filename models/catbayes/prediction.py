@@ -30,9 +30,7 @@ def unit_probabilities(arranged: Arranged, layout: Layout, vectors: np.ndarray) 
 
 def mean_probabilities(arranged: Arranged, layout: Layout, vectors: np.ndarray) -> np.ndarray:
     """(trials, categories), averaged over the draws."""
-    return np.concatenate([p.mean(axis=2) for p in unit_probabilities(arranged, layout, vectors)])[
-        arranged.row
-    ]
+    return np.concatenate([p.mean(axis=2) for p in unit_probabilities(arranged, layout, vectors)])[arranged.row]
 
 
 def _values_by_trial(trials: pd.DataFrame, settings: Settings, source: Any) -> dict[str, np.ndarray]:
@@ -83,9 +81,7 @@ def _extended(fitted: Hierarchy, trials: pd.DataFrame) -> Hierarchy:
     both.attrs = {**old.attrs, "fitted_rows": len(old)}
     extended = build_hierarchy(both, fitted.settings)
     if strangers := sorted(set(extended.units.index) - set(fitted.units.index)):
-        raise InputError(
-            f"The fit has no parameters for {strangers[0]!r}: check the participants and conditions."
-        )
+        raise InputError(f"The fit has no parameters for {strangers[0]!r}: check the participants and conditions.")
     if list(extended.priors) != list(fitted.priors):
         raise InputError("These trials have levels of a formula's terms that the fitted ones did not.")
     return extended
@@ -96,9 +92,7 @@ def _is_given(option: Any) -> bool:
     return option is not None and not (isinstance(option, Sized) and len(option) == 0)
 
 
-def _probabilities(
-    trials: pd.DataFrame, model: Any, parameters: Any, options: dict, draw: Any = slice(None)
-) -> Any:
+def _probabilities(trials: pd.DataFrame, model: Any, parameters: Any, options: dict, draw: Any = slice(None)) -> Any:
     if not isinstance(model, xr.DataTree):
         p = _given_probabilities(trials, model_settings(model, **options), parameters)
         return pd.DataFrame(p, columns=categories(trials))
@@ -124,25 +118,19 @@ def predict(
     return pd.concat([trials[["participant", "trial"]], p.add_prefix("p_")], axis=1)
 
 
-def draw_responses(
-    trials: pd.DataFrame, p: np.ndarray, labels: list[str], rng: np.random.Generator
-) -> pd.DataFrame:
+def draw_responses(trials: pd.DataFrame, p: np.ndarray, labels: list[str], rng: np.random.Generator) -> pd.DataFrame:
     """The table with responses drawn from `p`. Trials that a table with responses leaves empty stay empty."""
     scored = scored_rows(trials)
     if "count" in trials:
         p = np.where(scored[:, None], p, 1.0)  # rows without responses may have no probabilities
         tallies = rng.multinomial(trials["count"].to_numpy() * scored, p / p.sum(axis=1, keepdims=True))
-        row, choice = np.nonzero(
-            (tallies > 0) | ((tallies.sum(axis=1) == 0)[:, None] & (np.arange(len(labels)) == 0))
-        )
+        row, choice = np.nonzero((tallies > 0) | ((tallies.sum(axis=1) == 0)[:, None] & (np.arange(len(labels)) == 0)))
         count = np.where(scored[row], tallies[row, choice], trials["count"].to_numpy()[row])
         trials = trials.iloc[row].assign(count=count, trial=np.arange(len(row)) + 1).reset_index(drop=True)
         scored = scored[row] & (count > 0)
     else:
         choice = (rng.random(len(p))[:, None] > p.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    return trials.assign(
-        response=pd.Categorical.from_codes(np.where(scored, choice, -1), labels), simulated=True
-    )
+    return trials.assign(response=pd.Categorical.from_codes(np.where(scored, choice, -1), labels), simulated=True)
 
 
 def simulate(
@@ -159,9 +147,7 @@ def simulate(
     """
     trials, rng = validate(trials, need_responses=False), np.random.default_rng(seed)
     n_draws = (
-        model["posterior"].sizes["draw"] * model["posterior"].sizes["chain"]
-        if isinstance(model, xr.DataTree)
-        else 1
+        model["posterior"].sizes["draw"] * model["posterior"].sizes["chain"] if isinstance(model, xr.DataTree) else 1
     )
     p = _probabilities(trials, model, parameters, options, [rng.integers(n_draws)])
     return validate(draw_responses(trials, p.to_numpy(), list(p), rng))

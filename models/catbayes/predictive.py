@@ -21,9 +21,7 @@ _FEWEST_RESPONSES, _REGIONS = 10, 24
 
 
 def new_people(hierarchy: Hierarchy, n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    return {
-        f"{e.name}_z": rng.standard_normal((n, len(hierarchy.units), len(e.basis))) for e in hierarchy.effects
-    }
+    return {f"{e.name}_z": rng.standard_normal((n, len(hierarchy.units), len(e.basis))) for e in hierarchy.effects}
 
 
 def _stimulus_labels(hierarchy: Hierarchy) -> pd.Series:
@@ -36,14 +34,8 @@ def _stimulus_labels(hierarchy: Hierarchy) -> pd.Series:
         return "region " + pd.Series(region + 1).astype(str)
     first = trials.iloc[np.unique(stimuli.of_trial, return_index=True)[1]]
     rows = first[features(trials)].itertuples(index=False)
-    names = pd.Series(
-        [" ".join(value if isinstance(value, str) else f"{value:.4g}" for value in row) for row in rows]
-    )
-    names = (
-        names
-        if names.is_unique and names.str.len().max() < 40
-        else "stimulus " + (names.index + 1).astype(str)
-    )
+    names = pd.Series([" ".join(value if isinstance(value, str) else f"{value:.4g}" for value in row) for row in rows])
+    names = names if names.is_unique and names.str.len().max() < 40 else "stimulus " + (names.index + 1).astype(str)
     return pd.Series(np.asarray(names)[stimuli.of_trial])
 
 
@@ -97,27 +89,19 @@ class Replications:
         groups = self.table[target >= 0].dropna(subset=by).groupby(by)
         table, group = groups.size().rename("n").reset_index(), groups.ngroup()
         weights = 1 / table["n"].to_numpy()[group]
-        average = sparse.csr_array(
-            (weights.astype(np.float32), (group, group.index)), (len(table), len(target))
-        )
+        average = sparse.csr_array((weights.astype(np.float32), (group, group.index)), (len(table), len(target)))
         replicated = average @ ((self.responses if responses is None else responses) == target[:, None])
         low, high = np.quantile(replicated, [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], axis=1)
         observed = average @ (self.observed == target)
-        return table.assign(
-            observed=observed, predicted=replicated.mean(axis=1), low=low, high=high
-        ), replicated
+        return table.assign(observed=observed, predicted=replicated.mean(axis=1), low=low, high=high), replicated
 
     def accuracy(self, by: list[str]) -> pd.DataFrame:
         return self.shares(by, self.table["answer"].to_numpy())[0]
 
     def prior_accuracy(self) -> pd.DataFrame:
         """Quantiles of a participant's accuracy: in studies simulated from the priors, and as observed."""
-        prior = {
-            str(name): values.values[0, :REPLICATES] for name, values in self.fit["prior"].data_vars.items()
-        }
-        responses = self._simulate(
-            self.hierarchy.vectors(prior | new_people(self.hierarchy, REPLICATES, self.rng))
-        )
+        prior = {str(name): values.values[0, :REPLICATES] for name, values in self.fit["prior"].data_vars.items()}
+        responses = self._simulate(self.hierarchy.vectors(prior | new_people(self.hierarchy, REPLICATES, self.rng)))
         table, replicated = self.shares(["participant"], self.table["answer"].to_numpy(), responses)
         levels = np.linspace(0, 1, 201)
         quantiles = {
@@ -130,9 +114,7 @@ class Replications:
         """Response shares per stimulus, and the share of replications that stray as far as the data do."""
         labels, parts, draws = categories(self.hierarchy.trials), [], []
         for code in range(len(labels)) if len(labels) > 2 else [0]:
-            table, replicated = self.shares(
-                ["condition", "phase", "stimulus"], np.full(len(self.trial), code)
-            )
+            table, replicated = self.shares(["condition", "phase", "stimulus"], np.full(len(self.trial), code))
             parts.append(table.assign(response=labels[code]))
             draws.append(replicated)
         table, replicated = pd.concat(parts, ignore_index=True), np.concatenate(draws)

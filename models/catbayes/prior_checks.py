@@ -31,7 +31,7 @@ def prior_sensitivity(fit: xr.DataTree) -> pd.DataFrame:
         scaling, rows = psense(tree, group="prior"), []
     for name in names:
         (before, start), (after, end) = (
-            _spread_and_centre(fit[group][name]) for group in ("prior", "posterior")
+            _spread_and_centre(fit[group].dataset[name]) for group in ("prior", "posterior")
         )
         unmoved = (after > 0.8 * before) & (np.abs(end - start) < 0.5 * before)
         rows.append((name, float(scaling[name].max()), (after / before).max(), bool(unmoved.all())))

@@ -32,9 +32,7 @@ class Prior:
             if None in kwargs:
                 raise ValueError
         except (SyntaxError, ValueError, TypeError, AttributeError):
-            raise InputError(
-                f"Cannot read the prior {text!r}. Write a name and numbers, as in Normal(0, 1)."
-            ) from None
+            raise InputError(f"Cannot read the prior {text!r}. Write a name and numbers, as in Normal(0, 1).") from None
         return cls(family, *args, **kwargs)
 
     @property

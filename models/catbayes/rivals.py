@@ -57,9 +57,7 @@ def _region(hierarchy: Hierarchy) -> Region:
     unit, bounds = sensitivity_unit(hierarchy.arranged.stimuli, hierarchy.settings), []
     for effect in hierarchy.effects:
         declared = PARAMETERS[effect.moves[0]]
-        centre = (
-            declared.prior[0] + math.log(unit) * declared.in_feature_units if effect.within is None else 0
-        )
+        centre = declared.prior[0] + math.log(unit) * declared.in_feature_units if effect.within is None else 0
         reach = 6 / (1 if effect.within is None else np.ptp(effect.within))
         bounds += [(centre - reach, centre + reach)] * effect.basis.shape[1]
     low, high = np.array(bounds).T
@@ -72,10 +70,8 @@ def likelihood_fits(trials: pd.DataFrame, settings: Settings, seed: int) -> pd.D
     region = _region(hierarchy)
     minimiser = Minimiser(hierarchy.arranged.design, hierarchy.layout, LOG_LIKELIHOOD, region)
     units = np.flatnonzero(minimiser.n_responses)
-    starts = region.low + (region.high - region.low) * rng.uniform(
-        0.33, 0.67, (len(units), _STARTS, len(region.low))
-    )
-    nll = [minimiser.minimise(unit, own)[0] for unit, own in zip(units, starts, strict=True)]
+    starts = region.low + (region.high - region.low) * rng.uniform(0.33, 0.67, (len(units), _STARTS, len(region.low)))
+    nll = [minimiser.minimise(int(unit), own)[0] for unit, own in zip(units, starts, strict=True)]
     return pd.DataFrame({"nll": nll, "parameters": len(region.low)})
 
 

@@ -24,18 +24,14 @@ def trial_scores(hierarchy: Hierarchy, vectors: np.ndarray, relative_ess: float)
         row, category = np.nonzero(chosen[arranged.unit_rows[unit] : arranged.unit_rows[unit + 1]])
         for start in range(0, len(row), _ROWS_AT_ONCE):
             own = slice(start, start + _ROWS_AT_ONCE)
-            parts.append(
-                np.column_stack(score(p[row[own], category[own]].clip(SMALLEST_PROBABILITY), relative_ess))
-            )
+            parts.append(np.column_stack(score(p[row[own], category[own]].clip(SMALLEST_PROBABILITY), relative_ess)))
     table = np.full((*chosen.shape, len(Scores._fields)), np.nan)
     table[chosen] = np.concatenate(parts)
     response = label_codes(hierarchy.trials, "response")
     by_trial = np.where(
         ((response >= 0) & (counts(hierarchy.trials) > 0))[:, None], table[arranged.row, response], np.nan
     )
-    scores = xr.Dataset(
-        {name: ("row", values) for name, values in zip(Scores._fields, by_trial.T, strict=True)}
-    )
+    scores = xr.Dataset({name: ("row", values) for name, values in zip(Scores._fields, by_trial.T, strict=True)})
     scores["probability"] = xr.DataArray(
         np.concatenate(means)[arranged.row],
         dims=("row", "category"),
@@ -52,13 +48,7 @@ def log_likelihood(fit: xr.DataTree, participants: str | list[str] | None = None
     hierarchy = hierarchy_of(fit)
     arranged, trial = hierarchy.arranged, observed_trials(hierarchy.trials)
     people = hierarchy.units["participant"]
-    wanted = (
-        list(people)
-        if participants is None
-        else [participants]
-        if isinstance(participants, str)
-        else participants
-    )
+    wanted = list(people) if participants is None else [participants] if isinstance(participants, str) else participants
     for name in as_list(wanted):
         choose("participant", name, list(people))
     kept = np.flatnonzero(people.isin(wanted).to_numpy()[hierarchy.unit[trial]])

@@ -95,6 +95,12 @@ class Settings:
         names = [*self.family.parameters, "lapse", "attention", *self.free]
         return [name for name in names if name not in self.set]
 
+    @property
+    def idle(self) -> list[str]:
+        """Estimated parameters of the half of a mixture that a fixed share leaves unused."""
+        unused: dict[Any, list[str]] = {0: ["prototype_sensitivity"], 1: ["sensitivity", "decay", *OPTIONAL[1:]]}
+        return [name for name in unused.get(self.set.get("prototype_share"), []) if name in self.estimated]
+
     def summary(self) -> str:
         """The options that bear on this model, in one line."""
         shown: dict[str, Any] = {"memory": self.memory, "traces": self.traces or "latest"}
@@ -140,9 +146,7 @@ def model_settings(model: str | Settings, **options: Any) -> Settings:
         if key in CHOICES:
             choose(key, value, CHOICES[key])
     prototypes = given.get("prototypes", "mean")
-    if not isinstance(prototypes, Mapping) and not (
-        isinstance(prototypes, str) and prototypes in ("mean", "modal")
-    ):
+    if not isinstance(prototypes, Mapping) and not (isinstance(prototypes, str) and prototypes in ("mean", "modal")):
         given["prototypes"] = _prototype_table(prototypes)
     formulas = given.get("formulas", ())
     given["formulas"] = (formulas,) if isinstance(formulas, str) else tuple(formulas)
@@ -178,7 +182,5 @@ def _refuse_contradictions(settings: Settings) -> None:
             f'The {settings.model} model needs memory="past": with every item present from the start, '
             "traces have no lags and decay cannot be identified."
         )
-    share = settings.set.get("prototype_share")
-    unused = {0: ["prototype_sensitivity"], 1: ["sensitivity", "decay", *OPTIONAL[1:]]}.get(share, [])  # type: ignore[arg-type]
-    if idle := [name for name in unused if name in settings.estimated and name in settings.free]:
-        raise InputError(f"With prototype_share={share:g}, {idle[0]} has no effect and cannot be identified.")
+    if idle := [name for name in settings.idle if name in settings.free]:
+        raise InputError(f"With prototype_share set to 0 or 1, {idle[0]} has no effect and cannot be identified.")

@@ -33,9 +33,7 @@ def read_prototypes(source: Any) -> dict[str, dict[str, Any]]:
         raise InputError("The table of prototypes needs a 'category' column, and a column per feature.")
     labels = cells.filled(cells.text(table.pop(column)))
     if cells.keys(labels).duplicated().any():
-        raise InputError(
-            f"The table of prototypes lists a category twice: {', '.join(labels)}. Keep one row each."
-        )
+        raise InputError(f"The table of prototypes lists a category twice: {', '.join(labels)}. Keep one row each.")
     values = {name: cells.covariate(cells.filled(table[name]), []).tolist() for name in table}
     return {label: {name: own[row] for name, own in values.items()} for row, label in enumerate(labels)}
 
@@ -49,9 +47,7 @@ def read_parameters(source: Any, trials: pd.DataFrame, allowed: list[str]) -> pd
     known = {name_key(name): name for name in (*KEYS, *allowed)}
     table = table[[name for name in table if name_key(name) not in _STATISTICS and table[name].notna().any()]]
     if unknown := [name for name in table if name_key(name) not in known]:
-        raise InputError(
-            f"The table of parameters has {unknown[0]!r}, but this model takes: {', '.join(allowed)}."
-        )
+        raise InputError(f"The table of parameters has {unknown[0]!r}, but this model takes: {', '.join(allowed)}.")
     table = table.rename(columns=lambda name: known[name_key(name)])
     keys = [key for key in KEYS if key in table and key in trials]
 
@@ -61,19 +57,11 @@ def read_parameters(source: Any, trials: pd.DataFrame, allowed: list[str]) -> pd
 
     given, wanted = index(table), index(trials)
     if given.has_duplicates:
-        which = (
-            f"for {dict(zip(keys, given[given.duplicated()][0], strict=False))}"
-            if keys
-            else "and no key column"
-        )
-        raise InputError(
-            f"The table of parameters has several rows {which}. Keep one per participant or segment."
-        )
+        which = f"for {dict(zip(keys, given[given.duplicated()][0], strict=False))}" if keys else "and no key column"
+        raise InputError(f"The table of parameters has several rows {which}. Keep one per participant or segment.")
     rows = given.get_indexer(wanted)
     if (lacking := (rows < 0) & scored_rows(trials)).any():
         absent = trials[keys].iloc[np.argmax(lacking)].to_dict()
         raise InputError(f"The table of parameters has no row for {absent}, which the trials have. Add one.")
-    values = {
-        name: cells.numbers(cells.filled(table[name])).to_numpy()[rows] for name in table if name not in KEYS
-    }
+    values = {name: cells.numbers(cells.filled(table[name])).to_numpy()[rows] for name in table if name not in KEYS}
     return pd.DataFrame(values, index=trials.index).loc[rows >= 0].reindex(trials.index)

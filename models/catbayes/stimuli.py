@@ -42,9 +42,7 @@ class Stimuli:
             try:
                 point[own] = keys(text).eq(keys([value])[0]) if text else (float(value) - mean) / sd
             except ValueError:
-                raise InputError(
-                    f"The prototype of {label!r} needs a number for {name!r}, not {value!r}."
-                ) from None
+                raise InputError(f"The prototype of {label!r} needs a number for {name!r}, not {value!r}.") from None
         return point
 
 

@@ -57,7 +57,7 @@ def pack_trials(trials: pd.DataFrame) -> xr.Dataset:
 
 def trials_of(fit: xr.DataTree) -> pd.DataFrame:
     """The trial table that was fitted."""
-    packed, columns = fit["trials"], {}
+    packed, columns = fit["trials"].dataset, {}
     for index in range(len(packed.data_vars)):
         variable = packed[f"column_{index}"]
         about = variable.attrs

@@ -49,18 +49,12 @@ def resolve_models(models: Any, shared: Mapping[str, Any], trials: pd.DataFrame)
     for entry in [models] if isinstance(models, Settings | Mapping) else as_list(models):
         if isinstance(entry, Settings):
             default = Settings(entry.model, "").as_dict()
-            entry = {
-                key: value
-                for key, value in entry.as_dict().items()
-                if value != default[key] or key == "model"
-            }
+            entry = {key: value for key, value in entry.as_dict().items() if value != default[key] or key == "model"}
         own = dict(entry) if isinstance(entry, Mapping) else {"model": entry}
         resolved.append(for_model(own.pop("model", None), shared, trials, own))
     names = [settings.name.lower() for settings in resolved]
     if not names or len(set(names)) < len(names):
-        raise InputError(
-            f"Give at least one model, and a different name to each variant; got {', '.join(names)}."
-        )
+        raise InputError(f"Give at least one model, and a different name to each variant; got {', '.join(names)}.")
     for key in _BY_PARAMETER:
         used = {name for settings in resolved for name in _entries(settings.as_dict(), key)}
         for name, value in _entries(shared, key).items():

@@ -38,9 +38,7 @@ def ranking(table: pd.DataFrame, people: int) -> str:
     if others.empty:
         return f"Only {best} was fitted, so there is nothing to compare it with."
     worse = clearly_worse(others, people)
-    gaps = others["model"] + others.apply(
-        lambda row: f" by {-row.elpd_diff:,.1f} (SE {row.dse:,.1f})", axis=1
-    )
+    gaps = others["model"] + others.apply(lambda row: f" by {-row.elpd_diff:,.1f} (SE {row.dse:,.1f})", axis=1)
     if worse.all():
         return f"The {best} model predicts best. In elpd it leads {listed(gaps)}."
     tied = listed([best, *others["model"][~worse]])
@@ -98,8 +96,8 @@ def misfit(name: str, shares: pd.DataFrame, p: float) -> str | None:
     worst = shares.loc[gap[missed.index].idxmax()]
     where = "" if worst["condition"] == "all" else f" in {worst['condition']}"
     return (
-        f"Even {name} clearly misfits: it misses {len(missed)} of {len(shares)} response shares by {CLEAR_GAP} or more. "
-        f"The worst is {worst['stimulus']}{where}, where {worst['observed']:.0%} of {worst['phase']} responses were "
+        f"Even {name} clearly misfits: it misses {len(missed)} of {len(shares)} response shares by {CLEAR_GAP} "
+        f"or more. The worst is {worst['stimulus']}{where}, where {worst['observed']:.0%} of {worst['phase']} responses were "
         f"{worst['response']} and the model predicts {worst['predicted']:.0%}."
     )
 
@@ -107,7 +105,7 @@ def misfit(name: str, shares: pd.DataFrame, p: float) -> str | None:
 def inseparable(fits: Mapping[str, xr.DataTree], trials: pd.DataFrame) -> list[str]:
     """Pairs whose fitted predictions are so alike that neither could expect a clear lead, were it true."""
     scored = observed_trials(trials)
-    p = {name: fit["scores"]["probability"].values[scored].clip(1e-12) for name, fit in fits.items()}
+    p = {name: fit["scores"].dataset["probability"].values[scored].clip(1e-12) for name, fit in fits.items()}
     return [
         f"{a} from {b}"
         for a, b in combinations(p, 2)

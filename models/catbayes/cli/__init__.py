@@ -1,6 +1,7 @@
 """The `catbayes` command. Each command imports what it needs, so `--help` and input errors are quick."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -52,12 +53,9 @@ def _models(request: Request) -> list[Any]:
     return request.models(lambda: default_models(request.model_options.get("memory")))
 
 
-def _finish(folder: Any) -> None:
-    from catbayes.results import Results
-
-    results = Results(folder)
-    say(f"\n{results.index['answer']}\nReport: {results.folder / 'report.html'}")
-    sys.exit(0 if results.index["converged"] else NOT_CONVERGED)
+def _finish(answer: str, converged: bool, out: str) -> None:
+    say(f"\n{answer}\nReport: {Path(out) / 'report.html'}")
+    sys.exit(0 if converged else NOT_CONVERGED)
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -71,16 +69,13 @@ def main() -> None:
 
 
 @main.command()
-@click.option(
-    "--out", default="catbayes-demo", show_default=True, metavar="DIR", help="The folder for the results."
-)
+@click.option("--out", default="catbayes-demo", show_default=True, metavar="DIR", help="The folder for the results.")
 @options.running
 def demo(out: str, **given: Any) -> None:
     """Simulate a small study and analyse it."""
-    say(
-        "Simulating 16 people who follow the forgetting model. The first run also compiles, for about a minute."
-    )
-    _finish(catbayes.demo(out, **options.run_options(given)).folder)
+    say("Simulating 16 people who follow the forgetting model. The first run also compiles, for about a minute.")
+    result = catbayes.demo(out, **options.run_options(given))
+    _finish(result.answer, result.converged, out)
 
 
 @main.command("import")
@@ -135,7 +130,62 @@ def analyse(out: str, **given: Any) -> None:
     request = Request(given)
     trials = _read_aloud(request)
     settings = request.model_options | request.run_options
-    _finish(catbayes.analyse(trials, out, _models(request), source=trials.attrs["source"], **settings).folder)
+    result = catbayes.analyse(trials, out, _models(request), source=trials.attrs["source"], **settings)
+    _finish(result.answer, result.converged, out)
+
+
+@main.command("cross-validate")
+@options.trials_argument
+@out_folder
+@click.option("--folds", type=int, default=5, show_default=True, help="How many groups of people to hold out in turn.")
+@options.several_models
+@options.equations
+@options.hierarchy
+@options.running
+@options.reading
+def cross_validate(out: str, folds: int, **given: Any) -> None:
+    """Compare the models on held-out people, and estimate who uses which."""
+    request = Request(given)
+    trials, settings = _read_aloud(request), request.model_options | request.run_options
+    result = catbayes.cross_validate(trials, out, _models(request), folds=folds, **settings)
+
+    from catbayes.reporting.checks import held_out_answer
+
+    _finish(held_out_answer(result), result.converged, out)
+
+
+@main.command()
+@options.trials_argument
+@out_folder
+@click.option("--datasets", type=int, default=10, show_default=True, help="Studies to simulate from each model.")
+@click.option("--participants", type=int, help="People per study. Default: as in TRIALS, which needs no responses.")
+@click.option(
+    "--truth",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A true typical value or SD: decay=0.7, decay_sd=0.3.",
+)
+@click.option(
+    "--fits",
+    metavar="PATH",
+    help="Simulate from this saved fit, or folder of them. Default: from the priors.",
+)
+@options.several_models
+@options.equations
+@options.hierarchy
+@options.running
+@options.reading
+def recover(out: str, truth: tuple[str, ...], **given: Any) -> None:
+    """Simulate on these sequences and refit, for parameter and model recovery."""
+    request = Request(given)
+    trials, settings = _read_aloud(request, False), request.model_options | request.run_options
+    own = {key: given[key] for key in ("datasets", "participants", "fits")}
+    models = (request.models(list) or None) if given["fits"] else _models(request)
+    result = catbayes.recover(trials, out, models, truth=options.pairs(truth, "--truth"), **own, **settings)
+
+    from catbayes.reporting.checks import recovery_answer
+
+    _finish(recovery_answer(result), result.converged, out)
 
 
 @main.command()
@@ -144,8 +194,9 @@ def report(folder: str) -> None:
     """Write the report again from a folder's saved fits."""
     from catbayes.results import Results
 
-    catbayes.report(Results(folder).fits(), folder, overwrite=True)
-    _finish(folder)
+    results = Results(folder)
+    catbayes.report(results.fits(), folder, overwrite=True)
+    _finish(results.index["answer"], results.index["converged"], folder)
 
 
 @main.command()
@@ -159,9 +210,7 @@ def describe(model: str, **given: Any) -> None:
     from catbayes.hierarchy import build_hierarchy
 
     request = Request(given)
-    click.echo(
-        build_hierarchy(request.trials(False), catbayes.model_settings(model, **request.model_options))
-    )
+    click.echo(build_hierarchy(request.trials(False), catbayes.model_settings(model, **request.model_options)))
 
 
 @main.command()

@@ -47,14 +47,19 @@ def _section(title: str, options: list[tuple[str, dict[str, Any]]]) -> Decorator
     return decorate
 
 
-_KINDS = {"text": {}, "flag": {"is_flag": True}, "list": {"multiple": True}, "key=value": {"multiple": True}}
+_KINDS: dict[str, dict[str, Any]] = {
+    "text": {},
+    "flag": {"is_flag": True},
+    "list": {"multiple": True},
+    "key=value": {"multiple": True},
+}
 reading = _section(
     "Reading the trials",
     [
         (
             f"--{item.name.replace('_', '-')}",
             {"help": about["help"], "metavar": about["metavar"], **_KINDS[about["kind"]]},
-        )  # type: ignore[dict-item]
+        )
         for item in fields(ReadOptions)
         for about in [item.metadata]
     ],
@@ -63,10 +68,7 @@ _MEANINGS = "; ".join(f"{parameter.name}, {parameter.meaning}" for parameter in 
 equations = _section(
     "The model",
     [
-        *(
-            (f"--{name}", {"type": click.Choice(values), "help": HELP[name]})
-            for name, values in CHOICES.items()
-        ),
+        *((f"--{name}", {"type": click.Choice(values), "help": HELP[name]}) for name, values in CHOICES.items()),
         ("--prototypes", {"metavar": "mean|modal|FILE", "help": HELP["prototypes"]}),
         ("--free", {"multiple": True, "metavar": "NAMES", "help": HELP["free"]}),
         ("--set", {"multiple": True, "metavar": "NAME=VALUE", "help": f"Fix a parameter: {_MEANINGS}."}),
@@ -127,14 +129,14 @@ _MODEL_KEYS = (*CHOICES, "prototypes", "free", "set", "learning", "formulas", "p
 _RUN_KEYS = ("seed", "draws", "max_iterations", "cores", "scheduler", "overwrite")
 
 
-def _pairs(texts: tuple[str, ...], flag: str) -> dict[str, str]:
-    pairs = {}
+def pairs(texts: tuple[str, ...], flag: str) -> dict[str, str]:
+    found = {}
     for text in texts:
         name, equals, value = (part.strip() for part in text.partition("="))
-        if not equals or name in pairs:
+        if not equals or name in found:
             raise InputError(f"{flag} takes NAME=VALUE, once for each name, not {text!r}.")
-        pairs[name] = value
-    return pairs
+        found[name] = value
+    return found
 
 
 def _model_options(given: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
@@ -142,7 +144,7 @@ def _model_options(given: dict[str, Any], written: dict[str, Any]) -> dict[str, 
     typed = {key: given[key] for key in _MODEL_KEYS if given.get(key) not in (None, ())}
     for key, flag in [("set", "--set"), ("priors", "--prior")]:
         if key in typed:
-            typed[key] = written.get(key, {}) | _pairs(typed[key], flag)
+            typed[key] = written.get(key, {}) | pairs(typed[key], flag)
     if "free" in typed:
         typed["free"] = as_list(",".join(typed["free"]))
     return written | typed
@@ -161,9 +163,7 @@ def _parse_variant(text: str) -> dict[str, Any]:
     try:
         given = _variant.make_context("--variant", shlex.split(text)).params
     except (click.UsageError, ValueError) as error:
-        raise InputError(
-            f"Cannot read --variant {text!r}: {error} Give a name, a model, then options."
-        ) from None
+        raise InputError(f"Cannot read --variant {text!r}: {error} Give a name, a model, then options.") from None
     return {"name": given["name"], "model": given["model"], **_model_options(given, {})}
 
 
@@ -183,9 +183,7 @@ class Request:
             for key in self.study.get("model", {}):
                 choose("setting under [model]", key, _MODEL_KEYS)
             if not isinstance(self.study.get("variants", []), list):
-                raise InputError(
-                    "Start each variant in the study file with [[variants]], in double brackets."
-                )
+                raise InputError("Start each variant in the study file with [[variants]], in double brackets.")
             for options in (self.study.get("model", {}), *self.study.get("variants", [])):
                 if isinstance(file := options.get("prototypes"), str) and file not in ("mean", "modal"):
                     options["prototypes"] = str(Path(paths[0]).parent / file)

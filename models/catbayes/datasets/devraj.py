@@ -114,9 +114,7 @@ def _download(experiment: int) -> _Records:
             ARCHIVE_URL, known_hash=None, fname=f"devraj2024-{COMMIT}.zip", path=pooch.os_cache("catbayes")
         )
     except OSError as error:
-        raise InputError(
-            f"Could not download {ARCHIVE_URL} ({type(error).__name__}). {_HOW_TO_GET}"
-        ) from None
+        raise InputError(f"Could not download {ARCHIVE_URL} ({type(error).__name__}). {_HOW_TO_GET}") from None
     try:
         with zipfile.ZipFile(archive) as content:
             records = _read(zipfile.Path(content, f"rational-categorization-{COMMIT}/"), experiment)
@@ -125,6 +123,4 @@ def _download(experiment: int) -> _Records:
     except (zipfile.BadZipFile, InputError):
         pass
     Path(archive).unlink()
-    raise InputError(
-        f"The download from {ARCHIVE_URL} is not the published data, and was deleted. {_HOW_TO_GET}"
-    )
+    raise InputError(f"The download from {ARCHIVE_URL} is not the published data, and was deleted. {_HOW_TO_GET}")

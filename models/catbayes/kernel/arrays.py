@@ -13,6 +13,7 @@ import numpy as np
 # A cell's parameters: these seven, then one attention weight per feature, then one bias per category.
 SENSITIVITY, PROTOTYPE_SENSITIVITY, DECAY, RESPONSE_SCALING, BACKGROUND, PROTOTYPE_SHARE, LAPSE = range(7)
 ATTENTION = 7
+STRIDE = 8  # see numbers.fetch
 
 LOG_LIKELIHOOD, MSE, SSE, WEIGHTED_SUM = range(4)
 
@@ -46,17 +47,15 @@ class Design(NamedTuple):
     group_pairs: np.ndarray  # how many of the store's pairs it needs
     store_pairs: np.ndarray
     pairs: np.ndarray  # (pairs, 2): a probe, or -1 for the group's only one, and an item
-    store_traces: np.ndarray  # (stores, categories): a category's first trace
-    trace_pair: np.ndarray  # trace_pair[row_pairs[row] + trace] is the trace's place in the table
-    row_pairs: np.ndarray
+    # A span is a category's traces in a row's memory. It says where they start in `stamps` and in `trace_pair`,
+    # how many there are, and the time.
+    spans: np.ndarray  # (rows, categories, 4)
+    stamps: np.ndarray  # -STRIDE times when a trace was last taught or, without forgetting, its weight
+    trace_pair: np.ndarray  # STRIDE times its place in the group's table
+    row_alike: np.ndarray  # how many rows, from this one on, have its probe and its traces
     row_probe: np.ndarray
     unit_prototype_pairs: np.ndarray
     prototype_pairs: np.ndarray  # (pairs, 2): a probe and a prototype
-    # stamps[row_stamps[row] + trace] is when the trace was last taught or, without forgetting, its weight.
-    stamps: np.ndarray
-    row_stamps: np.ndarray
-    row_clock: np.ndarray
-    row_traces: np.ndarray  # (rows, categories): how many traces are in memory
     row_prototype: np.ndarray  # (rows, categories): one of its unit's prototype pairs, or -1
     row_stimulus: np.ndarray  # numbered within its unit
     row_responses: np.ndarray  # (rows, categories): how often each was chosen

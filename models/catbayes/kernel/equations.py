@@ -14,10 +14,11 @@ from catbayes.kernel.arrays import (
     PROTOTYPE_SHARE,
     RESPONSE_SCALING,
     SENSITIVITY,
+    STRIDE,
     Design,
     Layout,
 )
-from catbayes.kernel.numbers import Number, Numbers, after, aligned, any_below, at, larger, like, short_loop
+from catbayes.kernel.numbers import Number, Numbers, after, aligned, any_below, at, fetch, larger, like, short_loop
 from catbayes.kernel.vector_math import LOG_ZERO, WIDTH
 
 UNDERFLOW = 1e-200  # summed similarity below this is computed again from logarithms
@@ -47,9 +48,7 @@ def _linear(layout: Layout, cell: int, slot: int, vector: Numbers, zero: Number)
 
 
 @hot
-def _cell_parameters(
-    layout: Layout, unit: int, bias: int, vector: Numbers, out: Numbers, zero: Number
-) -> None:
+def _cell_parameters(layout: Layout, unit: int, bias: int, vector: Numbers, out: Numbers, zero: Number) -> None:
     n_slots, first = len(layout.varies), layout.unit_cells[unit]
     for cell in range(first, layout.unit_cells[unit + 1]):
         values = after(out, (cell - first) * n_slots)
@@ -121,17 +120,16 @@ def _lapse(n_categories: int, lapse: Number, choice: Numbers) -> None:
 
 
 @hot
-def _log_evidence(design: Design, store: int, row: int, k: int, values: Numbers, distance: Numbers) -> Number:
+def _log_evidence(design: Design, row: int, k: int, values: Numbers, distance: Numbers) -> Number:
     """A category's exemplar evidence by log-sum-exp, for when its similarities underflow."""
     top = log(values[BACKGROUND])
     total = like(top, 1.0)
-    first = design.store_traces[store, k]
-    for trace in range(first, first + design.row_traces[row, k]):
+    for i in range(design.spans[row, k, 2]):
         short_loop()
-        stamp = design.stamps[design.row_stamps[row] + trace]
-        term = -values[SENSITIVITY] * distance[design.trace_pair[design.row_pairs[row] + trace]]
+        stamp, pair = (design.stamps[design.spans[row, k, 0] + i], design.trace_pair[design.spans[row, k, 1] + i])
+        term = -values[SENSITIVITY] * distance[pair // STRIDE]
         if design.forgets:
-            term -= values[DECAY] * design.ages[design.row_clock[row] - stamp]
+            term -= values[DECAY] * design.ages[design.spans[row, k, 3] + stamp // STRIDE]
         else:
             term += log(stamp)
         highest = larger(top, term)
@@ -141,50 +139,87 @@ def _log_evidence(design: Design, store: int, row: int, k: int, values: Numbers,
 
 
 @inline
+def _span(design: Design, index: int, strength: Numbers) -> tuple[int, Numbers]:
+    """Where its stamps start, and the table of strengths as seen from its trial."""
+    return at(design.spans, 4 * index), after(strength, at(design.spans, 4 * index + 3))
+
+
+@inline
+def _decaying_evidence(
+    design: Design, rows: int, index: int, similarity: Numbers, strength: Numbers, background: Number, out: Numbers
+) -> None:
+    """One category's evidence in one, two or four alike rows. Loading numbers is the kernel's main cost,
+    and these rows share their similarities."""
+    step = design.n_categories
+    (a, now_a), (b, now_b) = (_span(design, index, strength), _span(design, index + step * (rows > 1), strength))
+    c, now_c = _span(design, index + 2 * step * (rows > 2), strength)
+    d, now_d = _span(design, index + 3 * step * (rows > 2), strength)
+    pair, sum_a, sum_b, sum_c, sum_d = (at(design.spans, 4 * index + 1), background, background, background, background)
+    for i in range(at(design.spans, 4 * index + 2)):
+        short_loop()
+        alike = fetch(similarity, at(design.trace_pair, pair + i))
+        sum_a += alike * fetch(now_a, at(design.stamps, a + i))
+        sum_b += alike * fetch(now_b, at(design.stamps, b + i))
+        sum_c += alike * fetch(now_c, at(design.stamps, c + i))
+        sum_d += alike * fetch(now_d, at(design.stamps, d + i))
+    out[0] = sum_a
+    if rows > 1:
+        out[step] = sum_b
+    if rows > 2:
+        out[2 * step], out[3 * step] = sum_c, sum_d
+
+
+@inline
+def _lasting_evidence(design: Design, weighted: bool, index: int, similarity: Numbers, total: Number) -> Number:
+    stamp, pair = at(design.spans, 4 * index), at(design.spans, 4 * index + 1)
+    for i in range(at(design.spans, 4 * index + 2)):
+        short_loop()
+        alike = fetch(similarity, at(design.trace_pair, pair + i))
+        total += alike * at(design.stamps, stamp + i) if weighted else alike
+    return total
+
+
+@inline
+def _evidence(
+    design: Design, n_categories: int, group: int, values: Numbers, similarity: Numbers, strength: Numbers, out: Numbers
+) -> None:
+    """Summed similarity. Constant arguments give each case a loop of its own."""
+    row, background = at(design.group_rows, group), values[BACKGROUND]
+    while row < at(design.group_rows, group + 1):
+        rows = at(design.row_alike, row) if design.forgets else 1
+        rows = 4 if rows >= 4 else min(rows, 2)
+        for k in range(n_categories):
+            index = row * n_categories + k
+            if not design.forgets:
+                if design.weighted:
+                    out[k] = _lasting_evidence(design, True, index, similarity, background)
+                else:
+                    out[k] = _lasting_evidence(design, False, index, similarity, background)
+            elif rows == 4:
+                _decaying_evidence(design, 4, index, similarity, strength, background, after(out, k))
+            elif rows == 2:
+                _decaying_evidence(design, 2, index, similarity, strength, background, after(out, k))
+            else:
+                _decaying_evidence(design, 1, index, similarity, strength, background, after(out, k))
+        row, out = row + rows, after(out, rows * n_categories)
+
+
+@inline
 def _exemplar_choices(
-    design: Design,
-    n_categories: int,
-    group: int,
-    values: Numbers,
-    tables: Numbers,
-    strength: Numbers,
-    out: Numbers,
+    design: Design, n_categories: int, group: int, values: Numbers, tables: Numbers, strength: Numbers, out: Numbers
 ) -> None:
     """`tables` holds the group's distances, then its similarities."""
-    similarity, store = after(tables, design.max_pairs), at(design.group_store, group)
-    background, lapse, bias = values[BACKGROUND], values[LAPSE], after(values, ATTENTION + design.n_features)
-    for row in range(at(design.group_rows, group), at(design.group_rows, group + 1)):
-        stamps, clock, pairs = (
-            at(design.row_stamps, row),
-            at(design.row_clock, row),
-            at(design.row_pairs, row),
-        )
-        total = like(background, 0.0)
-        for k in range(n_categories):
-            first = at(design.store_traces, store * n_categories + k)
-            stop = first + at(design.row_traces, row * n_categories + k)
-            evidence = background
-            if design.forgets:
-                for trace in range(first, stop):
-                    short_loop()
-                    lag = clock - at(design.stamps, stamps + trace)
-                    evidence += strength[lag] * similarity[at(design.trace_pair, pairs + trace)]
-            elif design.weighted:
-                for trace in range(first, stop):
-                    short_loop()
-                    evidence += similarity[at(design.trace_pair, pairs + trace)] * at(
-                        design.stamps, stamps + trace
-                    )
-            else:
-                for trace in range(first, stop):
-                    short_loop()
-                    evidence += similarity[at(design.trace_pair, pairs + trace)]
-            out[k] = evidence
-            total += evidence
+    lapse, bias = values[LAPSE], after(values, ATTENTION + design.n_features)
+    first_row, stop_row = at(design.group_rows, group), at(design.group_rows, group + 1)
+    _evidence(design, n_categories, group, values, after(tables, design.max_pairs), strength, out)
+    for row in range(first_row, stop_row):
+        total = out[0]
+        for k in range(1, n_categories):
+            total += out[k]
         if design.scaled or any_below(total, UNDERFLOW):
             for k in range(n_categories):
                 lost = any_below(out[k], UNDERFLOW)
-                log_evidence = _log_evidence(design, store, row, k, values, tables) if lost else log(out[k])
+                log_evidence = _log_evidence(design, row, k, values, tables) if lost else log(out[k])
                 # Scaling by zero must not give evidence to a category that has none.
                 out[k] = log_evidence * larger(values[RESPONSE_SCALING], 1e-30)
             _choose_from_logs(design, n_categories, out, bias)
@@ -197,26 +232,14 @@ def _exemplar_choices(
 
 @inline
 def _mix_in_prototypes(
-    design: Design,
-    n_categories: int,
-    group: int,
-    values: Numbers,
-    distance: Numbers,
-    choice: Numbers,
-    out: Numbers,
+    design: Design, n_categories: int, group: int, values: Numbers, distance: Numbers, choice: Numbers, out: Numbers
 ) -> None:
-    first_row, share, rate = (
-        at(design.group_rows, group),
-        values[PROTOTYPE_SHARE],
-        -values[PROTOTYPE_SENSITIVITY],
-    )
+    first_row, share, rate = (at(design.group_rows, group), values[PROTOTYPE_SHARE], -values[PROTOTYPE_SENSITIVITY])
     lapse = values[LAPSE]
     for row in range(first_row, at(design.group_rows, group + 1)):
         own, changed = row * n_categories, row == first_row
         for k in range(n_categories):
-            changed = changed or at(design.row_prototype, own + k) != at(
-                design.row_prototype, own + k - n_categories
-            )
+            changed = changed or at(design.row_prototype, own + k) != at(design.row_prototype, own + k - n_categories)
         if changed:
             for k in range(n_categories):
                 pair = at(design.row_prototype, own + k)
@@ -230,13 +253,7 @@ def _mix_in_prototypes(
 
 @inline
 def _choices(
-    design: Design,
-    n_categories: int,
-    group: int,
-    values: Numbers,
-    tables: Numbers,
-    strength: Numbers,
-    out: Numbers,
+    design: Design, n_categories: int, group: int, values: Numbers, tables: Numbers, strength: Numbers, out: Numbers
 ) -> None:
     if design.exemplars:
         _exemplar_choices(design, n_categories, group, values, tables, strength, out)
@@ -259,9 +276,7 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
 
     n_lags = design.unit_lags[unit] + 1
     if design.forgets:
-        for cell in range(
-            layout.unit_cells[unit + 1] - layout.unit_cells[unit] if layout.varies[DECAY] else 1
-        ):
+        for cell in range(layout.unit_cells[unit + 1] - layout.unit_cells[unit] if layout.varies[DECAY] else 1):
             rate = -parameters[cell * n_slots + DECAY]
             for lag in range(n_lags):
                 strengths[cell * n_lags + lag] = exp(rate * at(design.ages, lag))
@@ -280,9 +295,7 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
                 measured, measured_for = 0, (store, own_probe)
             for pair in range(first + measured, first + n_pairs):
                 probe = max(own_probe, at(design.pairs, 2 * pair))
-                distance[pair - first] = _distance(
-                    design, probe, at(design.pairs, 2 * pair + 1), attention, zero
-                )
+                distance[pair - first] = _distance(design, probe, at(design.pairs, 2 * pair + 1), attention, zero)
             measured = max(measured, n_pairs)
             rate = -values[SENSITIVITY]
             for pair in range(n_pairs):
@@ -291,9 +304,7 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
             # All of the unit's distances at once or, if attention changes, only those that this group uses.
             n_wanted = design.unit_prototype_pairs[unit + 1] - first_prototype
             for i in range((stop_row - first_row) * n_categories if layout.varies[ATTENTION] else n_wanted):
-                pair = (
-                    at(design.row_prototype, first_row * n_categories + i) if layout.varies[ATTENTION] else i
-                )
+                pair = at(design.row_prototype, first_row * n_categories + i) if layout.varies[ATTENTION] else i
                 if pair >= 0:
                     probe = at(design.prototype_pairs, 2 * (first_prototype + pair))
                     point = at(design.prototype_pairs, 2 * (first_prototype + pair) + 1)

@@ -72,9 +72,7 @@ def _sse(design: Design, unit: int, probability: Numbers, shares: np.ndarray, ze
 
 
 @hot
-def batch_log_likelihood(
-    design: Design, layout: Layout, unit: int, work: np.ndarray, out: np.ndarray
-) -> None:
+def batch_log_likelihood(design: Design, layout: Layout, unit: int, work: np.ndarray, out: np.ndarray) -> None:
     """Eight log-likelihoods. `work` is (numbers, lanes), and starts with the eight parameter vectors."""
     zero = lanes(0.0)
     probability = response_probabilities(design, layout, unit, numbers(work, zero), zero)
@@ -137,9 +135,7 @@ def objectives(
 
 
 @entry
-def probabilities(
-    design: Design, layout: Layout, unit: int, vectors: np.ndarray, work: np.ndarray
-) -> np.ndarray:
+def probabilities(design: Design, layout: Layout, unit: int, vectors: np.ndarray, work: np.ndarray) -> np.ndarray:
     """P(response) as (the unit's rows, categories, parameter vectors)."""
     first, stop = unit_rows(design, unit)
     n_vectors, size = vectors.shape

@@ -72,8 +72,7 @@ class _Code:
         """None stands for zero."""
         yes, no = ((choice or self.constant(0.0)).value for choice in (then, otherwise))
         return _Code(
-            self.builder,
-            self.builder.select(self.builder.fcmp_ordered(">", self.value, limit.value), yes, no),
+            self.builder, self.builder.select(self.builder.fcmp_ordered(">", self.value, limit.value), yes, no)
         )
 
 
@@ -82,9 +81,7 @@ type _Parts = tuple[_Code, _Code | None]  # a value, and its derivatives if it h
 
 def _parts(context: Any, builder: ir.IRBuilder, kind: Any, value: ir.Value) -> _Parts:
     if kind == DUAL:
-        return _Code(builder, builder.extract_value(value, 1)), _Code(
-            builder, builder.extract_value(value, 0)
-        )
+        return _Code(builder, builder.extract_value(value, 1)), _Code(builder, builder.extract_value(value, 0))
     if kind != LANES:
         value = vm.broadcast(builder, context.cast(builder, value, kind, types.float64))
     return _Code(builder, value), None
@@ -218,9 +215,7 @@ def _across_lanes(name: str, *start: float) -> Any:
     def lower(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
         operands = [*map(ir.DoubleType(), start), args[0]]
         signature = ir.FunctionType(ir.DoubleType(), [operand.type for operand in operands])
-        function = cgutils.get_or_insert_function(
-            builder.module, signature, f"llvm.vector.reduce.{name}.v{WIDTH}f64"
-        )
+        function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.vector.reduce.{name}.v{WIDTH}f64")
         return builder.call(function, operands, fastmath=("reassoc", "nnan"))
 
     return types.float64(LANES), lower
@@ -263,6 +258,18 @@ def numbers(typing: Any, array: Any, number: Any) -> Any:
 def after(typing: Any, row: Any, count: Any) -> Any:
     """The rest of a row, after its first `count` numbers."""
     return row(row, types.int64), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
+
+
+@intrinsic
+def fetch(typing: Any, row: Any, place: Any) -> Any:
+    """`row[place // STRIDE]`. Processors scale an index by 8 at most, so inner loops keep theirs part scaled."""
+
+    def lower(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
+        step = ir.ArrayType(ir.DoubleType(), 1 if row.dtype == LANES else 2)
+        address = builder.gep(builder.bitcast(args[0], step.as_pointer()), [args[1]])
+        return builder.load(builder.bitcast(address, args[0].type))
+
+    return row.dtype(row, types.int64), lower
 
 
 @intrinsic

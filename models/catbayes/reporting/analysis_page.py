@@ -17,8 +17,9 @@ from catbayes.plots import style
 from catbayes.prior_checks import SENSITIVE
 from catbayes.reporting import figures
 from catbayes.reporting.answer import add_answer
+from catbayes.reporting.checks import add_checks
 from catbayes.reporting.methods import add_methods
-from catbayes.reporting.page import Page
+from catbayes.reporting.page import SIMULATED, Page
 from catbayes.results import Results
 from catbayes.storage import hierarchy_of
 from catbayes.trials import summarise
@@ -49,7 +50,7 @@ def _comparison(page: Page, found: Findings) -> None:
     page.table(
         "comparison",
         found.summary,
-        "Leave-one-trial-out (LOO) and WAIC scores. elpd_diff is the difference from the best model, and dse its standard "
+        "Leave-one-trial-out (LOO) and WAIC scores. elpd_diff is the difference from the best, and dse its standard "
         "error, clustered by participant. weight is the stacking weight. sse and mse are means of the point fits.",
     )
     if found.by_condition is not None:
@@ -74,8 +75,8 @@ def _comparison(page: Page, found: Findings) -> None:
         page.table(
             "rivals",
             found.challenges,
-            f"Stronger exemplar models against {found.challenged}, in likelihood fits of each participant. advantage is the "
-            "rival's gain in log-likelihood, after charging the other model for any extra parameters.",
+            f"Stronger exemplar models against {found.challenged}, in likelihood fits of each person. advantage is "
+            "the rival's gain in log-likelihood, after charging the other model for any extra parameters.",
         )
     if found.people > 1 and len(models) > 1:
         table = compare(found.fits, "participant")[["participant", *_SHOWN]]
@@ -86,7 +87,9 @@ def _comparison(page: Page, found: Findings) -> None:
             clear=table["elpd_diff"].shift(-1) < -2 * table["dse"].shift(-1)
         )
         counts = best.groupby("model").agg(best_for=("clear", "size"), clearly_best_for=("clear", "sum"))
-        caption = "How many people each model predicts best, and for how many it leads by two standard errors over trials."
+        caption = (
+            "How many people each model predicts best, and for how many it leads by two standard errors over trials."
+        )
         page.table("best_model_counts", counts.reindex(models, fill_value=0).reset_index(), caption)
 
 
@@ -126,14 +129,12 @@ def _parameters(page: Page, found: Findings) -> None:
         if len(typical := table[table["quantity"] == "typical"]):
             caption = "The typical participant's parameters, on their natural scales. Bars are 90% credible intervals."
             page.figure("population", figures.population(typical, list(found.fits), links), caption)
-        caption = "Posterior means and 90% intervals. Typical values are on the natural scale; sd and by_ terms on the link scale."
+        caption = "Posterior means and 90% intervals: typical values on the natural scale, others on the link scale."
         page.table("population", table, caption)
         if len(contrasts := _each(found, estimates.contrasts)):
             page.table("contrasts", contrasts, "", show=False)
             own = contrasts.query("model == @found.leader and element == ''").drop(columns="element")
-            caption = (
-                f"Differences between conditions in {found.leader}, on the link scale, with 90% intervals."
-            )
+            caption = f"Differences between conditions in {found.leader}, on the link scale, with 90% intervals."
             page.table(
                 "contrasts_of_leader",
                 own,
@@ -143,7 +144,9 @@ def _parameters(page: Page, found: Findings) -> None:
     page.table("participants", people, "Parameter estimates, with 90% intervals.", show=not several)
     own = people[people["model"] == found.leader]
     if several and (own["element"] == "").any():
-        caption = f"Each participant's posterior median and 90% interval in {found.leader}. tables/participants.csv has all."
+        caption = (
+            f"Each participant's posterior median and 90% interval in {found.leader}. tables/participants.csv has all."
+        )
         page.figure("participants", figures.participants(own, links), caption)
     modes = _each(found, estimates.attention_modes)
     if len(modes):
@@ -153,9 +156,7 @@ def _parameters(page: Page, found: Findings) -> None:
             + ", ".join(f"{count} in {model}" for model, count in tally.items())
             + "). Their mean attention lies between these modes and describes neither, so read the modes instead."
         )
-        page.table(
-            "attention_modes", modes, "Competing attention modes, and each one's share of the posterior."
-        )
+        page.table("attention_modes", modes, "Competing attention modes, and each one's share of the posterior.")
     elif "attention" in links:
         page.text("No participant has competing attention modes.")
 
@@ -169,7 +170,7 @@ def _slowest(name: str, fit: xr.DataTree, of_participants: bool) -> tuple[str, x
     }
     variable = max(own, key=lambda key: float(own[key].max()))
     place: Any = own[variable].argmax(own[variable].dims) if own[variable].ndim else {}
-    draws = fit["posterior"][variable].isel(place)
+    draws = fit["posterior"].dataset[variable].isel(place)
     labels = ", ".join(str(draws[dim].item()) for dim in place)
     return f"{name}: {variable}\n{labels} (R-hat {float(own[variable].max()):.3f})", draws
 
@@ -187,15 +188,17 @@ def _diagnostics(page: Page, found: Findings) -> None:
         f"Converged means that {DEFINITION}.",
     )
     draws = dict(_slowest(name, fit, level) for name, fit in found.fits.items() for level in (False, True))
-    caption = "Rank plots of each model's worst population and participant parameter. Chains that agree are level at 0.1."
-    page.figure("ranks", figures.ranks(draws), caption)
     caption = (
-        f"Pareto k of each trial. Above {HIGH_PARETO_K} (dashed), its leave-one-out estimate is doubtful."
+        "Rank plots of each model's worst population and participant parameter. Chains that agree are level at 0.1."
     )
+    page.figure("ranks", figures.ranks(draws), caption)
+    caption = f"Pareto k of each trial. Above {HIGH_PARETO_K} (dashed), its leave-one-out estimate is doubtful."
     page.figure("pareto_k", figures.pareto_k(found.fits), caption)
 
     page.section("Priors")
-    caption = "Prior predictive check: the accuracy of people simulated from each model's priors, beside the participants'."
+    caption = (
+        "Prior predictive check: the accuracy of people simulated from each model's priors, beside the participants'."
+    )
     page.figure("prior_predictive", figures.prior_accuracy(found.checks["prior"]), caption)
     ends = found.checks["prior"].groupby("model", sort=False)["prior"].quantile([0.025, 0.975]).unstack()
     observed = found.checks["prior"]["observed"]
@@ -207,7 +210,7 @@ def _diagnostics(page: Page, found: Findings) -> None:
     page.table(
         "prior_sensitivity",
         found.sensitivity,
-        f"Prior sensitivity. power_scaling above {SENSITIVE} means that the population-level priors have some influence. "
+        f"Prior sensitivity. power_scaling above {SENSITIVE} means that the population priors have some influence. "
         "width is the posterior's as a share of the prior's.",
     )
 
@@ -223,20 +226,18 @@ def _point_fits(page: Page, found: Findings) -> None:
         "Each participant was also fitted alone, by SSE over stimuli and by MSE over trials, without a lapse or "
         "learning. These losses do not charge for extra parameters. point_fits.csv has every fit."
     )
-    page.table(
-        "point_fit_means", means, "Mean loss over participants, with its standard error; lower is better."
-    )
+    page.table("point_fit_means", means, "Mean loss over participants, with its standard error; lower is better.")
 
 
 def write_report(found: Findings, results: Results) -> Path:
     simulated = "simulated" in found.trials and found.trials["simulated"].any()
-    banner = "These data are simulated. Nothing here is a finding about people." if simulated else None
-    page = Page("Category-learning models compared", results.folder, banner)
+    page = Page("Category-learning models compared", results.folder, SIMULATED if simulated else None)
     write_table(results.folder / "comparison.csv", found.summary)
     write_table(results.folder / "point_fits.csv", found.point_fits)
     with style():
         for add in (add_answer, _data, _comparison, _predictions, _parameters, _diagnostics, _point_fits):
             add(page, found)
+        add_checks(page, results, found.fits[found.leader].attrs["data_digest"])
         add_methods(page, found.fits)
     return page.write()
 

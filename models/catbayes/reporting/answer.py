@@ -29,14 +29,8 @@ def cautions(found: Findings) -> list[str]:
     """What must be read together with the headline."""
     shares = found.checks["stimulus"].query("model == @found.leader")
     pareto, doubtful = verdict.pareto_note(found.comparison, found.n_responses)
-    misfit = (
-        verdict.misfit(found.leader, shares, shares["p"].iloc[0])
-        if found.comparison["converged"].all()
-        else None
-    )
-    return [
-        text for text in (misfit, pareto if doubtful else None, *summarise(found.trials).warnings) if text
-    ]
+    misfit = verdict.misfit(found.leader, shares, shares["p"].iloc[0]) if found.comparison["converged"].all() else None
+    return [text for text in (misfit, pareto if doubtful else None, *summarise(found.trials).warnings) if text]
 
 
 def _trust(found: Findings) -> list[str]:
@@ -50,20 +44,14 @@ def _trust(found: Findings) -> list[str]:
     pareto, doubtful = verdict.pareto_note(found.comparison, found.n_responses)
     notes += [pareto * (not doubtful), _rival_note(found)]
     if pairs := verdict.inseparable(found.fits, found.trials):
-        notes.append(
-            f"As fitted, this design cannot separate {listed(pairs)}: their predictions are almost the same."
-        )
+        notes.append(f"As fitted, this design cannot separate {listed(pairs)}: their predictions are almost the same.")
     with_prototypes = [settings for settings in found.settings.values() if settings.family.prototypes]
     if with_prototypes and (conditions := verdict.coinciding_prototypes(found.trials, with_prototypes[0])):
         where = "" if conditions == ["all"] else f" in {listed(conditions)}"
-        notes.append(
-            f"Two categories' prototypes coincide{where}, so prototypes can only guess between them there."
-        )
+        notes.append(f"Two categories' prototypes coincide{where}, so prototypes can only guess between them there.")
     for model, own in found.sensitivity.groupby("model", sort=False):
         if own["unmoved"].any():
-            notes.append(
-                f"In {model}, {listed(own['variable'][own['unmoved']])} hardly moved from the prior."
-            )
+            notes.append(f"In {model}, {listed(own['variable'][own['unmoved']])} hardly moved from the prior.")
     own = found.sensitivity.query("model == @found.leader")
     own = own[own["power_scaling"] > SENSITIVE]
     if len(own):
@@ -84,13 +72,11 @@ def add_answer(page: Page, found: Findings) -> None:
     for caution in cautions(found):
         page.text(caution, "warning")
     errors = (
-        f"over the {found.people:,} participants"
-        if found.people > 1
-        else "over trials, as there is one participant"
+        f"over the {found.people:,} participants" if found.people > 1 else "over trials, as there is one participant"
     )
     page.text(
         "elpd is the summed log probability that a model gives to responses it was not fitted to; higher is better. "
-        f"What is held out is one trial at a time, of people whose other trials are known. Standard errors are {errors}."
+        f"One trial at a time is held out, from people whose other trials are known. Standard errors are {errors}."
     )
     if found.by_condition is not None and not withheld and len(found.fits) > 1:
         people = found.trials[found.trials["response"].notna()].groupby("condition")["participant"].nunique()

@@ -53,9 +53,7 @@ def accuracy(table: pd.DataFrame, x: str, xlabel: str, split: list[str]) -> Figu
         largest = table.groupby(split)["n"].transform("sum").rank(method="dense", ascending=False)
         table = table[largest <= MOST_PANELS]
     groups = list(table.groupby(split))[:MOST_PANELS] if split else [((), table)]
-    figure, axes = panels(
-        len(groups), min(table[split[1]].nunique(), 4) if len(split) > 1 else 3, 2.2, sharey=True
-    )
+    figure, axes = panels(len(groups), min(table[split[1]].nunique(), 4) if len(split) > 1 else 3, 2.2, sharey=True)
     for ax, (labels, own) in zip(axes, groups, strict=True):
         if x == "lag":
             ax.set_xscale("log")
@@ -70,7 +68,7 @@ def accuracy(table: pd.DataFrame, x: str, xlabel: str, split: list[str]) -> Figu
                 str(model),
                 line["low"],
                 line["high"],
-                True,
+                band=True,
                 markersize=2.5,
                 **look,
             )
@@ -87,9 +85,7 @@ def transfer_accuracy(table: pd.DataFrame) -> Figure:
     figure, axes = panels(len(groups), 3, 1.2 + 0.45 * len(items), sharex=True, sharey=True)
     for ax, (condition, own) in zip(axes, groups, strict=True):
         own = own[own["item_type"].isin(items)].assign(label=own["item_type"], mean=own["predicted"])
-        seen = own.drop_duplicates("label").assign(
-            model="observed", mean=own["observed"], low=np.nan, high=np.nan
-        )
+        seen = own.drop_duplicates("label").assign(model="observed", mean=own["observed"], low=np.nan, high=np.nan)
         intervals(ax, items, pd.concat([seen, own]), ["observed", *own["model"].unique()])
         ax.set(title=str(condition) if len(groups) > 1 else "", xlabel="Proportion correct")
     legend(figure)
@@ -103,7 +99,7 @@ def stimulus_shares(table: pd.DataFrame) -> Figure:
     for ax, (model, own) in zip(axes, table.groupby("model", sort=False), strict=True):
         ax.plot([0, 1], [0, 1], color="0.7", linewidth=0.8)
         for phase, points in own.groupby("phase"):
-            look = model_style(str(model)) | ({"markerfacecolor": "none"} if phase == "transfer" else {})
+            look: Any = model_style(str(model)) | ({"markerfacecolor": "none"} if phase == "transfer" else {})
             ax.plot(points["predicted"], points["observed"], linestyle="", markersize=3.5, **look)
         error = np.sqrt(np.average((own["observed"] - own["predicted"]) ** 2, weights=own["n"]))
         ax.set(title=f"{model} (RMSE {error:.3f})", xlabel="Predicted share")
@@ -114,10 +110,7 @@ def stimulus_shares(table: pd.DataFrame) -> Figure:
 def population(table: pd.DataFrame, models: list[str], links: Mapping[str, str]) -> Figure:
     """`table` holds every model's typical values."""
     single, weights = table[table["element"] == ""], table[table["element"] != ""]
-    groups = [
-        (str(name), own.assign(label=own["condition"]))
-        for name, own in single.groupby("parameter", sort=False)
-    ]
+    groups = [(str(name), own.assign(label=own["condition"])) for name, own in single.groupby("parameter", sort=False)]
     for (name, condition), own in weights.groupby(["parameter", "condition"], sort=False):
         groups.append((f"{name}, {condition}".removesuffix(", all"), own.assign(label=own["element"])))
     groups = groups[:MOST_PANELS]
@@ -151,9 +144,7 @@ def participants(table: pd.DataFrame, links: Mapping[str, str]) -> Figure:
         own = own.sort_values(["condition", "median"]).assign(place=np.arange(len(own)) + 1)
         for index, (condition, people) in enumerate(own.groupby("condition")):
             look = series_style(index) | {"linestyle": "", "markersize": 2}
-            ax.vlines(
-                people["place"], people["low"], people["high"], color=look["color"], linewidth=0.6, alpha=0.5
-            )
+            ax.vlines(people["place"], people["low"], people["high"], color=look["color"], linewidth=0.6, alpha=0.5)
             series(ax, people["place"], people["median"], str(condition), **look)
         if links[str(name)] == "log":
             _plain_log(ax.set_yscale, ax.yaxis)
@@ -170,9 +161,7 @@ def ranks(draws: Mapping[str, xr.DataArray]) -> Figure:
         rank = rankdata(values.values).reshape(values.shape) / values.size
         for chain, own in enumerate(rank):
             share = np.histogram(own, 10, (0, 1))[0] / len(own)
-            series(
-                ax, np.arange(10) + 1, share, f"chain {chain + 1}", **series_style(chain) | {"markersize": 2}
-            )
+            series(ax, np.arange(10) + 1, share, f"chain {chain + 1}", **series_style(chain) | {"markersize": 2})
         ax.set(xlabel="Tenth of all ranks", ylim=(0, max(0.2, ax.get_ylim()[1])))
         ax.set_title(title, fontsize=8)
     figure.supylabel("Share of the chain's draws", fontsize=9)

@@ -35,9 +35,7 @@ REFERENCES = {
 
 
 def _model_sentence(name: str, settings: Settings, hierarchy: Hierarchy) -> str:
-    sources = ["Smith & Minda, 1998"] * settings.family.prototypes + [
-        "Nosofsky, 1986"
-    ] * settings.family.exemplars
+    sources = ["Smith & Minda, 1998"] * settings.family.prototypes + ["Nosofsky, 1986"] * settings.family.exemplars
     sources += ["Donkin & Nosofsky, 2012"] * (settings.forgets and settings.forgetting == "power")
     terms = f" Its formulas were {listed(settings.formulas)}." if settings.formulas else ""
     return (
@@ -52,16 +50,12 @@ def paragraph(fits: Mapping[str, xr.DataTree], hierarchies: Mapping[str, Hierarc
     priors: dict[str, list[str]] = {}
     for name, hierarchy in hierarchies.items():
         for variable, prior in hierarchy.priors.items():
-            shared = all(
-                str(other.priors.get(variable, prior)) == str(prior) for other in hierarchies.values()
-            )
+            shared = all(str(other.priors.get(variable, prior)) == str(prior) for other in hierarchies.values())
             priors.setdefault(str(prior), []).append(variable if shared else f"{variable} in {name}")
     links = dict.fromkeys(
         f"{e.link} for {e.name}" for h in hierarchies.values() for e in h.effects if e.link != "identity"
     )
-    by_condition = len(first.coords["condition"]) > 1 and any(
-        m.by_condition for e in first.effects for m in e.means
-    )
+    by_condition = len(first.coords["condition"]) > 1 and any(m.by_condition for e in first.effects for m in e.means)
 
     def span(key: str) -> str:
         low, high = min(a[key] for a in attrs), max(a[key] for a in attrs)
@@ -75,10 +69,7 @@ def paragraph(fits: Mapping[str, xr.DataTree], hierarchies: Mapping[str, Hierarc
             f"{first.units['participant'].nunique():,} participant{'s' * (len(first.units) > 1)} with catbayes "
             f"{versions['catbayes']}, using a trial-level "
             f"{'Bernoulli' if len(first.coords['category']) == 2 else 'categorical'} likelihood.",
-            *(
-                _model_sentence(name, hierarchy.settings, hierarchy)
-                for name, hierarchy in hierarchies.items()
-            ),
+            *(_model_sentence(name, hierarchy.settings, hierarchy) for name, hierarchy in hierarchies.items()),
             f"Each participant's parameters came from normal populations on a link scale ({', '.join(links)})"
             + (", with population means for each condition." if by_condition else "."),
             "The priors were "
@@ -94,11 +85,7 @@ def paragraph(fits: Mapping[str, xr.DataTree], hierarchies: Mapping[str, Hierarc
             + (f"{listed(unconverged)} did not meet this." if unconverged else "every fit met this."),
             "We scored the models by Pareto-smoothed leave-one-trial-out cross-validation and WAIC (Vehtari et al., "
             "2017), with stacking weights (Yao et al., 2018)"
-            + (
-                " and standard errors of differences clustered by participant,"
-                if len(first.units) > 1
-                else ","
-            )
+            + (" and standard errors of differences clustered by participant," if len(first.units) > 1 else ",")
             + " and checked the population-level priors by power-scaling (Kallioinen et al., 2024).",
         ]
     )
@@ -114,8 +101,6 @@ def add_methods(page: Page, fits: Mapping[str, xr.DataTree]) -> None:
         page.verbatim(str(hierarchy))
     page.heading("Software")
     for versions in dict.fromkeys(fit.attrs["versions"] for fit in fits.values()):
-        page.text(
-            ", ".join(f"{package} {version}" for package, version in json.loads(versions).items()) + "."
-        )
+        page.text(", ".join(f"{package} {version}" for package, version in json.loads(versions).items()) + ".")
     page.heading("References to cite")
     page.points(sorted(reference for key, reference in REFERENCES.items() if key in text))

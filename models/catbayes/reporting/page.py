@@ -32,6 +32,7 @@ _LATEX = str.maketrans(
     }
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
 )
+SIMULATED = "These data are simulated. Nothing here is a finding about people."
 FOLDED_ROWS = 16  # longer tables start closed
 
 
@@ -44,13 +45,7 @@ def _cells(column: pd.Series) -> list[str]:
     sizes = column[np.isfinite(column) & (column != 0)].abs()
     typical = sizes.median() if len(sizes) else 1.0
     whole = (sizes % 1 == 0).all()
-    decimals = (
-        3
-        if "hat" in str(column.name)
-        else 0
-        if whole
-        else int(np.clip(2 - np.floor(np.log10(typical)), 1, 4))
-    )
+    decimals = 3 if "hat" in str(column.name) else 0 if whole else int(np.clip(2 - np.floor(np.log10(typical)), 1, 4))
     return [
         ""
         if pd.isna(value)
@@ -102,9 +97,7 @@ class Page:
             rows = list(zip(*(_cells(column) for _, column in table.items()), strict=True))
             write_bytes(self.folder / "tables" / f"{name}.tex", _latex(header, rows, numeric).encode())
             folded = len(rows) > FOLDED_ROWS
-            self._add(
-                "table", name=name, header=header, rows=rows, numeric=numeric, caption=caption, folded=folded
-            )
+            self._add("table", name=name, header=header, rows=rows, numeric=numeric, caption=caption, folded=folded)
 
     def figure(self, name: str, figure: Figure, caption: str, simulated: bool = False) -> None:
         """Also saved in `figures/` as PNG and PDF."""
@@ -119,13 +112,9 @@ class Page:
         write_bytes(self.folder / "figures" / f"{name}.png", png.getbuffer())
         write_bytes(self.folder / "figures" / f"{name}.pdf", pdf.getbuffer())
         picture = base64.b64encode(png.getbuffer()).decode()
-        self._add(
-            "figure", name=name, picture=picture, caption=caption, width=round(figure.get_figwidth() * 104)
-        )
+        self._add("figure", name=name, picture=picture, caption=caption, width=round(figure.get_figwidth() * 104))
 
     def write(self) -> Path:
-        html = _TEMPLATES.get_template("page.html").render(
-            title=self.title, banner=self.banner, sections=self.sections
-        )
+        html = _TEMPLATES.get_template("page.html").render(title=self.title, banner=self.banner, sections=self.sections)
         write_bytes(self.folder / "report.html", html.encode())
         return self.folder / "report.html"

@@ -44,23 +44,12 @@ def advance(
                 for k in range(j + 1):
                     tally.jumps[j, k] += jump[j] * jump[k]
         for j in range(len(tuning.rates)):
-            if rng.random() < tuning.rates[j]:
+            for _ in range(int(tuning.rates[j] + rng.random())):
                 direction, step_size = tuning.directions[j], tuning.step_sizes[j]
                 moved = move_jointly(
-                    design,
-                    layout,
-                    population,
-                    tuning.sites,
-                    direction,
-                    step_size,
-                    state,
-                    for_joint,
-                    work,
-                    rng,
+                    design, layout, population, tuning.sites, direction, step_size, state, for_joint, work, rng
                 )
                 tally.joint[j, 0] += 1
                 tally.joint[j, 1] += moved / CHAINS
                 if adapt:
-                    tuning.step_sizes[j] *= exp(
-                        1.5 * (moved / CHAINS - JOINT_ACCEPTANCE) / tally.joint[j, 0] ** 0.6
-                    )
+                    tuning.step_sizes[j] *= exp(1.5 * (moved / CHAINS - JOINT_ACCEPTANCE) / tally.joint[j, 0] ** 0.6)

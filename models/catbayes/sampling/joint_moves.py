@@ -68,13 +68,11 @@ def _carry(size: int, site: np.ndarray, moments: np.ndarray, work: np.ndarray) -
     factor = after(shift, size)
     centre = after(factor, size * size)
     mean, sd = numbers(moments[2], zero), numbers(moments[3], zero)
-    total = combine(
-        size, precision, shift, numbers(moments[0], zero), numbers(moments[1], zero), factor, centre
-    )[0]
+    total = combine(size, precision, shift, numbers(moments[0], zero), numbers(moments[1], zero), factor)[0]
     for i in range(size):
         x[i] -= centre[i]
     whiten(size, factor, x)
-    total -= combine(size, precision, shift, mean, sd, factor, centre)[0]
+    total -= combine(size, precision, shift, mean, sd, factor)[0]
     colour(size, factor, x)
     for i in range(size):
         x[i] += centre[i]

@@ -18,15 +18,11 @@ def log_prior(population: Population, place: int, x: float) -> float:
     t = (x - population.knots[low, 0]) / population.knots[low, 1]
     if not 0 <= t <= 1 + 1e-9:
         return -inf
-    return population.quadratics[low, 0] + t * (
-        population.quadratics[low, 1] + t * population.quadratics[low, 2]
-    )
+    return population.quadratics[low, 0] + t * (population.quadratics[low, 1] + t * population.quadratics[low, 2])
 
 
 @hot
-def unit_population(
-    population: Population, vector: np.ndarray, unit: int, mean: np.ndarray, sd: np.ndarray
-) -> None:
+def unit_population(population: Population, vector: np.ndarray, unit: int, mean: np.ndarray, sd: np.ndarray) -> None:
     for i in range(len(mean)):
         total = 0.0
         for j in range(population.coordinate_coefficients[i], population.coordinate_coefficients[i + 1]):
@@ -36,9 +32,7 @@ def unit_population(
 
 
 @hot
-def _conditional(
-    population: Population, vector: np.ndarray, place: int, a: float, b: float, step: float
-) -> float:
+def _conditional(population: Population, vector: np.ndarray, place: int, a: float, b: float, step: float) -> float:
     """Log density after a step: along an axis of the coefficients, or in the log of an SD.
 
     For coefficients, a and b are the slope and curvature of the normal log likelihood. For an SD,
@@ -116,9 +110,7 @@ def update_population(
         n_residuals[sd_place] += n_units
     for place in range(n_coefficients, len(vector)):
         count = n_residuals[place]
-        vector[place] *= np.exp(
-            _slice(population, vector, place, count, squares[place], 10 / sqrt(count), rng)
-        )
+        vector[place] *= np.exp(_slice(population, vector, place, count, squares[place], 10 / sqrt(count), rng))
 
 
 @hot

@@ -1,6 +1,6 @@
 """Fit each participant's sites to their posterior under a reference population, by importance-weighted EM."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -69,14 +69,12 @@ def _cluster(points: np.ndarray, n_components: int, rng: np.random.Generator) ->
 class Proposals:
     """The sites of every unit, and the means to improve them."""
 
-    def __init__(self, design: Design, layout: Layout, rng: np.random.Generator) -> None:
+    def __init__(self, design: Design, layout: Layout, rng: np.random.Generator, n_units: int | None = None) -> None:
         self.design, self.layout, self.rng = design, layout, rng
-        self.n_units, self.size = len(design.unit_lags), layout.n_coordinates
+        self.n_units, self.size = n_units or len(design.unit_lags), layout.n_coordinates
         self.work = workspace(design, layout).reshape(-1, WIDTH)
         banks = 1 if self.size <= 4 else 2 if self.size <= 9 else 4
-        self.sites = Sites(
-            *(aligned(self.n_units, banks, rows, WIDTH) for rows in (self.size**2, self.size, 1))
-        )
+        self.sites = Sites(*(aligned(self.n_units, banks, rows, WIDTH) for rows in (self.size**2, self.size, 1)))
         self.n_components = banks * WIDTH - 1
         self.efficiency = np.zeros(self.n_units)  # of importance sampling, when last measured
 
@@ -112,15 +110,7 @@ class Proposals:
         n_walkers = WIDTH * int(np.clip(self.size - 3, 2, 8))
         steps = 35 * int(np.clip(self.size, 2, 12))
         points, density = explore(
-            self.design,
-            self.layout,
-            unit,
-            reference.mean[unit],
-            reference.sd,
-            n_walkers,
-            steps,
-            self.work,
-            self.rng,
+            self.design, self.layout, unit, reference.mean[unit], reference.sd, n_walkers, steps, self.work, self.rng
         )
         return points[density > density.max() - self.size - 10]
 
@@ -132,8 +122,8 @@ class Proposals:
         arguments = (unit, mean, sd, points, len(given), self.work, self.rng)
         return points, *weigh(self.design, self.layout, self.sites, *arguments)
 
-    def start(self, reference: Reference, tick: Callable[[], object] = lambda: None) -> None:
-        for unit in range(self.n_units):
+    def start(self, reference: Reference, chosen: np.ndarray, tick: Callable[[], object] = lambda: None) -> None:
+        for unit in chosen:
             points = self.walk(unit, reference)
             mixture = _cluster((points - reference.mean[unit]) / reference.sd, self.n_components, self.rng)
             units, mixture = np.array([unit]), Gaussians(*(part[None] for part in mixture))
@@ -168,26 +158,24 @@ class Proposals:
             mixture = Gaussians(weight, start.centre + trust * shift, covariance)
             self._store(units, reference, mixture)
 
-    def refine(
-        self, reference: Reference, draws: int, chosen: np.ndarray, known: list[np.ndarray] | None = None
-    ) -> None:
+    def search(self, reference: Reference, chosen: np.ndarray, n: int) -> dict[int, np.ndarray]:
+        return {unit: self.rng.choice(self.walk(unit, reference), n) for unit in chosen}
+
+    def refine(self, reference: Reference, chosen: np.ndarray, known: Mapping[int, np.ndarray] | None = None) -> None:
         """One round of importance sampling and EM. `known` holds, per unit, equally many places that the
         posterior is known to reach: where the mixture misses them, a component moves there."""
-        known = known or [np.empty((0, self.size))] * self.n_units
-        n_known = len(known[0])
+        known = known or dict.fromkeys(chosen, np.empty((0, self.size)))
+        draws = int(np.clip(32 * self.size**2, 256, 4096))
         for units in np.array_split(chosen, -(-len(chosen) // _BATCH)) if len(chosen) else []:
-            drawn = [
-                self.weigh(unit, reference.mean[unit], reference.sd, known[unit], draws)[:2] for unit in units
-            ]
+            drawn = [self.weigh(unit, reference.mean[unit], reference.sd, known[unit], draws)[:2] for unit in units]
             points, log_weights = (np.stack(part) for part in zip(*drawn, strict=True))
+            n_known = points.shape[1] - draws
             weights = np.exp((log_weights - log_weights[:, n_known:].max(axis=1, keepdims=True)).clip(max=50))
             fresh = weights[:, n_known:]
             self.efficiency[units] = fresh.mean(axis=1) ** 2 / (fresh**2).mean(axis=1)
             mixture = self._load(units, reference)
             self._reseed(
-                mixture,
-                (points - reference.mean[units, None]) / reference.sd,
-                weights / fresh.mean(1)[:, None],
+                mixture, (points - reference.mean[units, None]) / reference.sd, weights / fresh.mean(1)[:, None]
             )
             # Capping the largest weights keeps a few lucky draws from collapsing a component.
             cap = np.partition(fresh, -(top := int(np.sqrt(draws))), axis=1)[:, -top, None]

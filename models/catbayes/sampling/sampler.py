@@ -8,15 +8,17 @@ import scipy.linalg
 
 from catbayes.kernel.arrays import Design, Layout
 from catbayes.sampling.chains import advance
-from catbayes.sampling.state import CHAINS, State, Tally, Tuning
 from catbayes.sampling.proposals import Proposals, Reference
+from catbayes.sampling.state import CHAINS, State, Tally, Tuning
 from catbayes.sampling.target import Population, prior_quantiles, unit_means
 
 WINDOWS = (30, 60, 120, 240)  # iterations between adaptations
 SETTLING = 100  # iterations that tune only the joint moves' step sizes
 _WINDOW_TIMES, _LONGEST_WINDOW = 15, 960
 MAX_EFFORT = 24
-_JOINT_GAIN = 0.25  # about how much one joint move decorrelates its direction
+_JOINT_GAIN = 0.3  # about how much one joint move decorrelates its direction, until it is measured
+_TRIED = 4  # the slowest directions, whose gain is always measured
+_SHORTEST_TIME = 4  # the participants' own moves mix no faster, whatever the joint moves do
 
 
 class Draws(NamedTuple):
@@ -44,18 +46,14 @@ class Sampler:
         tick: Callable[[int], object] = lambda iterations: None,
     ) -> None:
         self.design, self.layout, self.population, self.rng, self.tick = design, layout, population, rng, tick
-        self.proposals = Proposals(design, layout, rng)
+        self.proposals = Proposals(design, layout, rng, len(population.design))
         self.n_units, self.size = self.proposals.n_units, self.proposals.size
         self.iterations = 0
-        self._longest_time = 1.0  # of the population without joint moves
+        self._times = np.ones(1)  # autocorrelation times along each direction without joint moves, ascending
         self.slowest = 1.0  # the expected autocorrelation time, in iterations
         n_places = len(population.prior_pieces)
         self.tuning = Tuning(
-            self.proposals.sites,
-            np.ones(self.n_units, int),
-            np.eye(n_places),
-            np.zeros(n_places),
-            np.ones(n_places),
+            self.proposals.sites, np.ones(self.n_units, int), np.eye(n_places), np.zeros(n_places), np.ones(n_places)
         )
         self._new_tally()
         low, middle, high = prior_quantiles(population, np.array([[0.16], [0.5], [0.84]]))
@@ -65,31 +63,21 @@ class Sampler:
 
         starts = prior_quantiles(population, rng.uniform(0.15, 0.95, (CHAINS, n_places)))
         noise = rng.standard_normal((CHAINS, self.n_units, self.size))
-        self.move_to(
-            starts, unit_means(population, starts) + noise * starts[:, None, population.coordinate_sd]
-        )
+        self.move_to(starts, unit_means(population, starts) + noise * starts[:, None, population.coordinate_sd])
 
     def move_to(self, vectors: np.ndarray, units: np.ndarray) -> None:
         mean, sd = self.reference
-        likelihood = [
-            self.proposals.weigh(unit, mean[unit], sd, units[:, unit], 0)[2] for unit in range(self.n_units)
-        ]
-        self.state = State(
-            *(np.array(part, order="C") for part in (vectors, units, np.transpose(likelihood)))
-        )
+        likelihood = [self.proposals.weigh(unit, mean[unit], sd, units[:, unit], 0)[2] for unit in range(self.n_units)]
+        self.state = State(*(np.array(part, order="C") for part in (vectors, units, np.transpose(likelihood))))
 
     def _new_tally(self) -> None:
         n_places = len(self.tuning.rates)
-        self.tally = Tally(
-            np.zeros((self.n_units, 2)), np.zeros((n_places, n_places)), np.zeros((n_places, 2))
-        )
+        self.tally = Tally(np.zeros((self.n_units, 2)), np.zeros((n_places, n_places)), np.zeros((n_places, 2)))
         self._tallied = 0
 
     def advance(self, iterations: int, adapt: bool = False) -> None:
         target = (self.design, self.layout, self.population)
-        advance(
-            *target, self.tuning, self.state, self.tally, iterations, adapt, self.proposals.work, self.rng
-        )
+        advance(*target, self.tuning, self.state, self.tally, iterations, adapt, self.proposals.work, self.rng)
         self.iterations += iterations
         self._tallied += iterations
         self.tick(iterations)
@@ -110,34 +98,33 @@ class Sampler:
         """Of each unit's independent proposals, since the last adaptation."""
         return self.tally.independent[:, 1] / self.tally.independent[:, 0]
 
-    @property
-    def _importance_draws(self) -> int:
-        return int(np.clip(32 * self.size**2, 256, 4096))
-
     def warm_up(self) -> None:
         everyone = np.arange(self.n_units)
-        self.proposals.start(self.reference, lambda: self.tick(0))
-        self.proposals.refine(self.reference, self._importance_draws, everyone)
+        self.proposals.start(self.reference, everyone, lambda: self.tick(0))
+        self.proposals.refine(self.reference, everyone)
         self.advance(10)
         for window, length in enumerate(WINDOWS):
             self._new_tally()
-            self.adapt(self.fill(self.room_for(length), adapt=True), 1, search=window in (1, 2))
+            self.adapt(self.fill(self.room_for(length), adapt=True), search=window in (1, 2))
         # Directions that are slow beside the window were measured badly, so look again for longer.
-        while length < min(_WINDOW_TIMES * self._longest_time, _LONGEST_WINDOW):
+        while length < min(_WINDOW_TIMES * self._times[-1], _LONGEST_WINDOW):
             length *= 2
-            self.adapt(
-                self.fill(self.room_for(WINDOWS[-1]), length // WINDOWS[-1], True), length // WINDOWS[-1]
-            )
+            self.adapt(self.fill(self.room_for(WINDOWS[-1]), length // WINDOWS[-1], adapt=True))
         self.settle()
 
     def settle(self) -> None:
+        """Tune the joint moves' step sizes, and share the moves out by what each then achieves."""
+        self.tuning.rates[-_TRIED:] = np.maximum(self.tuning.rates[-_TRIED:], 0.25)
         self.advance(SETTLING, adapt=True)
+        tried, accepted = self.tally.joint.T
+        gain = self.tuning.step_sizes**2 * accepted / (2 * tried + 1)
+        self._share_joint_moves(np.where(tried >= 10, gain.clip(0.02, 0.6), _JOINT_GAIN))
         self._new_tally()
 
-    def adapt(self, draws: Draws, thin: float, search: bool = False) -> None:
+    def adapt(self, draws: Draws, search: bool = False) -> None:
         """Tune everything to these draws, which must then be discarded."""
-        self._direct_effort(draws, thin)
         self._direct_joint_moves(draws.population)
+        self._direct_effort(draws)
         recent = draws.population[:, draws.population.shape[1] // 3 :].reshape(-1, len(self.tuning.rates))
         means = unit_means(self.population, recent[:: max(len(recent) // 100, 1)])
         sd = np.quantile(recent[:, self.population.coordinate_sd], 0.75, axis=0)
@@ -146,22 +133,36 @@ class Sampler:
         self.reference = Reference(means.mean(axis=0), np.maximum(spread, 0.25 * self._prior_sd))
 
         visited = draws.units[:, :: max(draws.units.shape[1] // 64, 1)].reshape(-1, self.n_units, self.size)
-        known = list(visited.swapaxes(0, 1))
-        self.proposals.refine(self.reference, self._importance_draws, np.arange(self.n_units), known)
+        known = dict(enumerate(visited.swapaxes(0, 1)))
+        self.proposals.refine(self.reference, np.arange(self.n_units), known)
         hard = np.flatnonzero((self.proposals.efficiency < 0.3) | (self.tuning.effort > 2))
-        for unit in hard if search else []:
-            known[unit] = self.rng.choice(self.proposals.walk(unit, self.reference), len(known[unit]))
-        self.proposals.refine(self.reference, self._importance_draws, hard, known)
+        if search:
+            known |= self.proposals.search(self.reference, hard, len(visited))
+        self.proposals.refine(self.reference, hard, known)
         hard = np.flatnonzero(self.proposals.efficiency < 0.1)
-        self.proposals.refine(self.reference, self._importance_draws, hard, known)
+        self.proposals.refine(self.reference, hard, known)
         self._new_tally()
 
-    def _direct_effort(self, draws: Draws, thin: float) -> None:
-        """More proposals for those who accept few, or whose chains mix slowly all the same."""
-        slowest = autocorrelation_times(draws.units).max(axis=-1) * thin
-        by_mixing = self.tuning.effort * slowest / (2.5 * np.median(slowest))
-        wanted = np.maximum(0.45 / (self.acceptance + 1e-3), by_mixing)
-        self.tuning.effort[:] = np.round(wanted).clip(1, MAX_EFFORT)
+    def _drag(self, draws: Draws) -> np.ndarray:
+        """How much each unit holds the population back: the long-run variance of its pull on the slowest directions."""
+        drag, places = np.zeros(self.n_units), self.population.coordinate_sd
+        for vectors, units in zip(draws.population, draws.units, strict=True):
+            sd = vectors[:, None, places]
+            z = (units - unit_means(self.population, vectors)) / sd
+            for direction, time in zip(self.tuning.directions[-4:], self._times[-4:], strict=True):
+                pull = ((z * unit_means(self.population, direction) + (z**2 - 1) * direction[places]) / sd).sum(axis=-1)
+                centred = pull - pull.mean(axis=0)
+                batches = centred[: len(pull) // 10 * 10].reshape(10, -1, self.n_units).mean(axis=1)
+                drag += time * (batches**2).mean(axis=0) / (centred.var(axis=0).mean() + 1e-300)
+        return drag + 1e-300
+
+    def _direct_effort(self, draws: Draws) -> None:
+        """More proposals for those who accept few, mix slowly all the same, or hold the population back."""
+        effort = self.tuning.effort
+        slowest = effort * autocorrelation_times(draws.units).max(axis=-1)
+        drag = np.sqrt(effort * self._drag(draws))  # the best split of a budget goes with the square root
+        wanted = [0.3 / (self.acceptance + 1e-3), slowest / (2.5 * np.median(slowest)), 1.3 * drag / np.median(drag)]
+        effort[:] = np.round(np.max(wanted, axis=0)).clip(1, MAX_EFFORT)
 
     def _direct_joint_moves(self, vectors: np.ndarray) -> None:
         """Find where the population's own steps are small beside its spread, and share joint moves among those."""
@@ -174,10 +175,14 @@ class Sampler:
         ratios, axes = scipy.linalg.eigh(spread, jumps)
         times = np.maximum(4 * ratios - 1, 1)
         self.tuning.directions[:] = (spread @ axes / np.sqrt(ratios)).T
-        targets = np.geomspace(2, times.max() + 2, 40)[:, None]
-        rates = ((1 / targets - 1 / times).clip(0) / _JOINT_GAIN).clip(max=1)
-        best = np.argmin((self.tuning.effort.mean() + rates.sum(axis=1)) * targets[:, 0])
-        self.tuning.rates[:] = np.maximum(rates[best], 0.1 * times / times.sum())
         self.tuning.step_sizes[:] = 1.0
-        self._longest_time = times.max()
+        self._times = times
+        self._share_joint_moves(np.full(n_places, _JOINT_GAIN))
+
+    def _share_joint_moves(self, gain: np.ndarray) -> None:
+        """Choose the rates that make an effective draw cheapest. `gain` is how much one move decorrelates."""
+        targets = np.geomspace(_SHORTEST_TIME, self._times[-1] + _SHORTEST_TIME, 40)[:, None]
+        rates = (1 / targets - 1 / self._times).clip(0) / gain
+        best = np.argmin((0.5 + self.tuning.effort.mean() + rates.sum(axis=1)) * (targets[:, 0] + _SHORTEST_TIME))
+        self.tuning.rates[:] = np.maximum(rates[best], 0.1 * self._times / self._times.sum())
         self.slowest = targets[best, 0]

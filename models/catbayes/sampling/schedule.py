@@ -30,9 +30,7 @@ class _Record:
 
     def extend(self, count: int) -> None:
         count = min(count, 2 * self.wanted - self.length)
-        self.sampler.fill(
-            Draws(*(part[:, self.length : self.length + count] for part in self.draws)), self.thin
-        )
+        self.sampler.fill(Draws(*(part[:, self.length : self.length + count] for part in self.draws)), self.thin)
         self.length += count
         if self.length == 2 * self.wanted:
             for chain in (chain for part in self.draws for chain in part):
@@ -47,9 +45,7 @@ class _Record:
         return part[:, np.arange(self.wanted) * self.length // self.wanted]
 
 
-def sample_until_converged(
-    sampler: Sampler, hierarchy: Hierarchy, draws: int, max_iterations: int, bar: tqdm
-) -> Run:
+def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, max_iterations: int, bar: tqdm) -> Run:
     """The transition never changes during the kept draws. When they mix badly, they become more warm-up."""
     record, patience = _Record(sampler, draws), 2 * max(draws, 1000)
     record.extend(draws)
@@ -69,13 +65,11 @@ def sample_until_converged(
                 total = record.kept(record.draws.log_likelihood)
                 return Run(posterior.merge(participants), diagnostics, total, record.iterations)
             del participants
-        bar.total = min(
-            max_iterations, sampler.iterations + int(record.iterations * np.clip(shortfall - 1, 0.25, 4))
-        )
+        bar.total = min(max_iterations, sampler.iterations + int(record.iterations * np.clip(shortfall - 1, 0.25, 4)))
         if record.iterations >= patience:
             patience *= 2
             if shortfall > 5 and sampler.iterations < max_iterations // 2:
-                sampler.adapt(Draws(*map(record.kept, record.draws)), record.iterations / draws, search=True)
+                sampler.adapt(Draws(*map(record.kept, record.draws)), search=True)
                 sampler.settle()
                 record.thin, record.length = max(record.thin // 2, 1), 0
                 record.extend(draws)

@@ -82,9 +82,7 @@ def explore(
             for walker in range(n_walkers):
                 for i in range(size):
                     seen[left // gap, walker, i] = x[walker, i]
-                density[left // gap, walker] = likelihood[walker] + log_population(
-                    seen[left // gap, walker], mean, sd
-                )
+                density[left // gap, walker] = likelihood[walker] + log_population(seen[left // gap, walker], mean, sd)
     return seen.reshape(-1, size), density.reshape(-1)
 
 
@@ -109,9 +107,7 @@ def weigh(
     n_points, size = points.shape
     mixture, batch = mixture_space(sites), aligned_rows(1, 1)[0]
     prepare(sites, unit, mean, sd, EVEN_SHARE, mixture)
-    constant = (
-        lgamma(DEGREES / 2) - lgamma((DEGREES + size) / 2) + size / 2 * (log(DEGREES * pi) - log(2 * pi))
-    )
+    constant = lgamma(DEGREES / 2) - lgamma((DEGREES + size) / 2) + size / 2 * (log(DEGREES * pi) - log(2 * pi))
     for i in range(size):
         constant -= log(sd[i])
     weights, likelihood = np.empty(n_points), np.empty(n_points)

@@ -11,18 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from catbayes.jit import helper, hot, inline
-from catbayes.kernel.numbers import (
-    Number,
-    Numbers,
-    after,
-    at,
-    lane_max,
-    lane_sum,
-    lanes,
-    larger,
-    numbers,
-    short_loop,
-)
+from catbayes.kernel.numbers import Number, Numbers, after, at, lane_max, lane_sum, lanes, larger, numbers, short_loop
 from catbayes.kernel.vector_math import WIDTH
 
 DEGREES = 7.0  # of the t distributions that the mixture's components are widened into
@@ -55,44 +44,42 @@ def mixture_space(sites: Sites) -> np.ndarray:
 
 @hot
 def combine(
-    size: int,
-    precision: Numbers,
-    shift: Numbers,
-    mean: Numbers,
-    sd: Numbers,
-    factor: Numbers,
-    centre: Numbers,
+    size: int, precision: Numbers, shift: Numbers, mean: Numbers, sd: Numbers, factor: Numbers
 ) -> tuple[Number, Number]:
     """Multiply sites by populations, lane by lane. Gives log |factor|, and the log height of the product.
 
-    `factor` receives the Cholesky factor of the product's precision, with its diagonal inverted.
+    `factor` receives the Cholesky factor of the product's precision, with its diagonal inverted,
+    and then the product's centre.
     """
-    log_determinant, height = lanes(0.0), lanes(0.0)
-    product = lanes(1.0)
+    centre = after(factor, size * size)
+    log_determinant, height, product, inverse = lanes(0.0), lanes(0.0), lanes(1.0), lanes(1.0)
     for i in range(size):
-        prior = 1.0 / (sd[i] * sd[i])
-        for j in range(i + 1):
-            total = precision[i * size + j]
-            for k in range(j):
-                short_loop()
-                total -= factor[i * size + k] * factor[j * size + k]
-            if j < i:
-                factor[i * size + j] = total * factor[j * size + j]
-            else:
-                factor[i * size + i] = 1.0 / sqrt(total + prior)
         # Work about the population mean: its own large terms would cancel badly when an SD is near zero.
         pull = shift[i]
         for j in range(size):
             short_loop()
+            factor[i * size + j] = precision[i * size + j]
             pull -= precision[i * size + j] * mean[j]
+        factor[i * size + i] += 1.0 / (sd[i] * sd[i])
+        centre[i] = pull
         height += 0.5 * (pull + shift[i]) * mean[i]
-        for k in range(i):
-            short_loop()
-            pull -= factor[i * size + k] * centre[k]
-        centre[i] = pull * factor[i * size + i]
-        height += 0.5 * centre[i] * centre[i]
-        product *= factor[i * size + i]
-        if i % 8 == 7 or i == size - 1:
+    # Four rows at a time, to keep the multipliers busy. The centre rides along as a last row.
+    for j in range(size):
+        own = after(factor, j * size)
+        for i in range(j, size + 1, 4):
+            a, b = after(factor, i * size), after(factor, min(i + 1, size) * size)
+            c, d = after(factor, min(i + 2, size) * size), after(factor, min(i + 3, size) * size)
+            ta, tb, tc, td = a[j], b[j], c[j], d[j]
+            for k in range(j):
+                short_loop()
+                ta, tb, tc, td = (ta - a[k] * own[k], tb - b[k] * own[k], tc - c[k] * own[k], td - d[k] * own[k])
+            if i == j:
+                inverse = 1.0 / sqrt(ta)
+            a[j], b[j], c[j], d[j] = ta * inverse, tb * inverse, tc * inverse, td * inverse
+        own[j] = inverse
+        height += 0.5 * centre[j] * centre[j]
+        product *= inverse
+        if j % 8 == 7 or j == size - 1:
             log_determinant -= log(product)
             product = lanes(1.0)
     colour(size, factor, centre)
@@ -178,9 +165,7 @@ def site_shares(sites: Sites, unit: int, x: np.ndarray, space: np.ndarray) -> No
 
 
 @hot
-def prepare(
-    sites: Sites, unit: int, mean: np.ndarray, sd: np.ndarray, even: float, space: np.ndarray
-) -> None:
+def prepare(sites: Sites, unit: int, mean: np.ndarray, sd: np.ndarray, even: float, space: np.ndarray) -> None:
     """Fill `space` with the unit's mixture under this population, with a share `even` of it spread evenly."""
     size = len(mean)
     for bank in range(len(space)):
@@ -190,7 +175,7 @@ def prepare(
         for i in range(size):
             means[i], sds[i] = lanes(mean[i]), lanes(sd[i])
         precision, shift = _rows(sites.precision[unit], bank), _rows(sites.shift[unit], bank)
-        rows[LOG_HEIGHT], height = combine(size, precision, shift, means, sds, after(rows, FACTOR), centre)
+        rows[LOG_HEIGHT], height = combine(size, precision, shift, means, sds, after(rows, FACTOR))
         rows[WEIGHT] = _rows(sites.level[unit], bank)[0] + height - rows[LOG_HEIGHT]
     normalise(space, WEIGHT)
     for bank in range(len(space)):
@@ -239,9 +224,7 @@ def propose(space: np.ndarray, x: np.ndarray, step: float, rng: np.random.Genera
     """
     if step < 1:
         bank, lane = pick(space, RESPONSIBILITY, rng.random())
-        spread = (DEGREES + space[bank, SQUARED_DISTANCE, lane]) / (
-            2 * rng.standard_gamma((DEGREES + len(x)) / 2)
-        )
+        spread = (DEGREES + space[bank, SQUARED_DISTANCE, lane]) / (2 * rng.standard_gamma((DEGREES + len(x)) / 2))
     else:
         bank, lane = pick(space, WEIGHT, rng.random())
         spread = DEGREES / (2 * rng.standard_gamma(DEGREES / 2))
@@ -251,9 +234,7 @@ def propose(space: np.ndarray, x: np.ndarray, step: float, rng: np.random.Genera
 
 
 @hot
-def redraw_few(
-    x: np.ndarray, mean: np.ndarray, sd: np.ndarray, rng: np.random.Generator, out: np.ndarray
-) -> None:
+def redraw_few(x: np.ndarray, mean: np.ndarray, sd: np.ndarray, rng: np.random.Generator, out: np.ndarray) -> None:
     """Partly redraw a few coordinates from the population. Accepted by the likelihood ratio alone."""
     reach, always = min(1.0, 1.6 * 0.06 ** rng.random()), int(rng.random() * len(x))
     keep = sqrt(1 - reach * reach)

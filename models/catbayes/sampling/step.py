@@ -42,9 +42,7 @@ class ModeStep(BlockedStep):
             or model.potentials
             or len(vars or self.vars) != len(self.vars)
         ):
-            raise InputError(
-                "ModeStep samples the whole of an unchanged catbayes model. Use formulas and priors."
-            )
+            raise InputError("ModeStep samples the whole of an unchanged catbayes model. Use formulas and priors.")
         self.population = population_of(model)
         self.rng = np.random.default_rng(rng)
         self._model = model
@@ -52,9 +50,7 @@ class ModeStep(BlockedStep):
         self._to_values: Any = None
 
     def warmed_up(self, tick: Callable[[int], object] = lambda iterations: None) -> Sampler:
-        sampler = Sampler(
-            self.hierarchy.arranged.design, self.hierarchy.layout, self.population, self.rng, tick
-        )
+        sampler = Sampler(self.hierarchy.arranged.design, self.hierarchy.layout, self.population, self.rng, tick)
         sampler.warm_up()
         return sampler
 

@@ -35,16 +35,12 @@ def places(hierarchy: Hierarchy) -> dict[str, np.ndarray]:
     for effect in hierarchy.effects:
         widths = [mean.design.shape[1] for mean in effect.means]
         block = size + np.arange(effect.basis.shape[1] * sum(widths)).reshape(-1, sum(widths)).T
-        found |= dict(
-            zip([mean.name for mean in effect.means], np.split(block, np.cumsum(widths)[:-1]), strict=True)
-        )
+        found |= dict(zip([mean.name for mean in effect.means], np.split(block, np.cumsum(widths)[:-1]), strict=True))
         size += block.size
     return found | {f"{e.name}_sd": np.array([[size + i]]) for i, e in enumerate(hierarchy.effects)}
 
 
-def _tabulate(
-    model: "CategoryModel", name: str, contrast: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _tabulate(model: "CategoryModel", name: str, contrast: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     import pymc as pm
     from pymc.logprob.utils import ParameterValueError
     from pytensor.compile.mode import Mode
@@ -76,10 +72,7 @@ def population_of(model: "CategoryModel") -> Population:
     size = sum(place.size for place in where.values())
     # A zero-sum prior is alike in all directions, so one contrast shows it.
     contrasts = {
-        m.name: np.pad([1, -1], (0, len(e.basis) - 2)) / np.sqrt(2)
-        for e in hierarchy.effects
-        for m in e.means
-        if e.dim
+        m.name: np.pad([1, -1], (0, len(e.basis) - 2)) / np.sqrt(2) for e in hierarchy.effects for m in e.means if e.dim
     }
     prior_pieces = np.zeros((size, 2), int)
     tables: list[tuple[np.ndarray, np.ndarray]] = []

@@ -28,9 +28,7 @@ def _dataset(hierarchy: Hierarchy, variables: dict[str, tuple[tuple[str, ...], n
         for name, (dims, values) in variables.items()
     }
     dataset = xr.Dataset(data)
-    return dataset.assign_coords(
-        {dim: coords.get(str(dim), np.arange(size)) for dim, size in dataset.sizes.items()}
-    )
+    return dataset.assign_coords({dim: coords.get(str(dim), np.arange(size)) for dim, size in dataset.sizes.items()})
 
 
 def population_variables(hierarchy: Hierarchy, vectors: np.ndarray) -> xr.Dataset:
@@ -60,11 +58,7 @@ def population_vectors(hierarchy: Hierarchy, draws: Mapping[str, np.ndarray]) ->
     """The inverse of `population_variables`, as (draws, vector)."""
     where = places(hierarchy)
     basis = {mean.name: effect.basis for effect in hierarchy.effects for mean in effect.means}
-    vectors = np.empty(
-        (np.size(draws[f"{hierarchy.effects[0].name}_sd"]), sum(p.size for p in where.values()))
-    )
+    vectors = np.empty((np.size(draws[f"{hierarchy.effects[0].name}_sd"]), sum(p.size for p in where.values())))
     for name, place in where.items():
-        vectors[:, place] = np.reshape(draws[name], (len(vectors), len(place), -1)) @ basis.get(
-            name, np.eye(1)
-        )
+        vectors[:, place] = np.reshape(draws[name], (len(vectors), len(place), -1)) @ basis.get(name, np.eye(1))
     return vectors

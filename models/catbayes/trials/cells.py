@@ -90,12 +90,9 @@ def numbers(column: pd.Series, remedy: str = "Correct these cells.") -> pd.Serie
     if other.any():
         found = text(column[other]).unique()
         if re.fullmatch(r"[+-]?[0-9.]*,[0-9.,]+", found[0]):
-            remedy = (
-                f"A comma may mark decimals or thousands: give the decimal mark with {option('decimal')}."
-            )
+            remedy = f"A comma may mark decimals or thousands: give the decimal mark with {option('decimal')}."
         raise InputError(
-            f"Column {column.name!r} must hold numbers, but has {quoted(found)} "
-            f"in {rows(column, other)}. {remedy}"
+            f"Column {column.name!r} must hold numbers, but has {quoted(found)} in {rows(column, other)}. {remedy}"
         )
     return values
 

@@ -65,9 +65,7 @@ def read_outcomes(
     if options.no_feedback and ("feedback" in table or "category" in table):
         feedback_from_category(table, notes)
         table["feedback"] = table["feedback"].mask(untaught)
-        notes.append(
-            f"No feedback was given in {counted(untaught.sum(), 'row')}: {quoted(options.no_feedback)}."
-        )
+        notes.append(f"No feedback was given in {counted(untaught.sum(), 'row')}: {quoted(options.no_feedback)}.")
     return table, marks is not None and len(names) > 2
 
 
@@ -82,9 +80,7 @@ def _translated(response: pd.Series, options: ReadOptions, notes: list[str]) -> 
 
 def _without(response: pd.Series, missed: np.ndarray, notes: list[str]) -> pd.Series:
     if missed.any():
-        notes.append(
-            f"Treated as missed, {counted(missed.sum(), 'response')}: {outcomes.tally(response[missed])}."
-        )
+        notes.append(f"Treated as missed, {counted(missed.sum(), 'response')}: {outcomes.tally(response[missed])}.")
     return response.mask(missed)
 
 
@@ -102,6 +98,4 @@ def _implied(response: pd.Series, right: np.ndarray, wrong: np.ndarray) -> pd.Ca
     """Being right teaches the category chosen; being wrong teaches the other, if there is only one."""
     chosen = response.cat.codes.to_numpy()
     other = wrong & (chosen >= 0) & (len(response.cat.categories) == 2)
-    return pd.Categorical.from_codes(
-        np.select([right, other], [chosen, 1 - chosen], -1), dtype=response.dtype
-    )
+    return pd.Categorical.from_codes(np.select([right, other], [chosen, 1 - chosen], -1), dtype=response.dtype)

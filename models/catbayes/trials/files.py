@@ -27,15 +27,11 @@ _UNSUPPORTED = (".xls", ".ods", ".numbers", ".sav", ".mat", ".rds", ".rdata", ".
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *_EXCEL, *_PARQUET)
 
 
-def read_table(
-    path: Path, name: str, options: ReadOptions, wanted: set[str], notes: list[str]
-) -> pd.DataFrame:
+def read_table(path: Path, name: str, options: ReadOptions, wanted: set[str], notes: list[str]) -> pd.DataFrame:
     """The table in a file, whose header is the row that has most of the `wanted` column names."""
     suffix = path.suffix.lower()
     if suffix in _UNSUPPORTED:
-        raise InputError(
-            f"{name} is a {suffix} file, which cannot be read. Save it as CSV, .xlsx or Parquet."
-        )
+        raise InputError(f"{name} is a {suffix} file, which cannot be read. Save it as CSV, .xlsx or Parquet.")
     if suffix in _PARQUET:
         table = _parquet(path, name)
     elif suffix in _EXCEL:
@@ -45,9 +41,7 @@ def read_table(
     return table.set_axis(pd.MultiIndex.from_product([[name], table.index], names=ORIGIN))
 
 
-def _delimited(
-    path: Path, name: str, options: ReadOptions, wanted: set[str], notes: list[str]
-) -> pd.DataFrame:
+def _delimited(path: Path, name: str, options: ReadOptions, wanted: set[str], notes: list[str]) -> pd.DataFrame:
     import clevercsv  # slow to import, and not needed for DataFrames
 
     text = read_text(path, options.encoding)
@@ -60,14 +54,10 @@ def _delimited(
         raise InputError(f"{name} is empty. It needs a header and one row per trial.")
     delimiter = options.delimiter or getattr(clevercsv.Sniffer().sniff(sample, ",;\t| "), "delimiter", None)
     if not delimiter:
-        raise InputError(
-            f"Cannot tell what separates the cells of {name}. Give it with {option('separator')}."
-        )
+        raise InputError(f"Cannot tell what separates the cells of {name}. Give it with {option('separator')}.")
     lines.seek(0)
     aligned = delimiter == " "
-    reader = csv.reader(
-        map(str.strip, lines) if aligned else lines, delimiter=delimiter, skipinitialspace=True
-    )
+    reader = csv.reader(map(str.strip, lines) if aligned else lines, delimiter=delimiter, skipinitialspace=True)
 
     def rows() -> Iterator[Row]:
         line = 1
@@ -87,9 +77,7 @@ def _delimited(
 
 
 def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
-    return delimiter != " " and any(
-        line.count(delimiter) >= max(width - 1, 2) for line in cell.split("\n")[1:]
-    )
+    return delimiter != " " and any(line.count(delimiter) >= max(width - 1, 2) for line in cell.split("\n")[1:])
 
 
 def _excel(path: Path, name: str, options: ReadOptions, wanted: set[str], notes: list[str]) -> pd.DataFrame:
@@ -117,9 +105,7 @@ def _excel(path: Path, name: str, options: ReadOptions, wanted: set[str], notes:
             }
             chosen = [title for title in titles if scores[title] == max(scores.values())]
         if len(chosen) != 1:
-            raise InputError(
-                f"{name} has the sheets {quoted(titles, 20)}. Choose one with {option('sheet')}."
-            )
+            raise InputError(f"{name} has the sheets {quoted(titles, 20)}. Choose one with {option('sheet')}.")
         if len(titles) > 1 and not options.sheet:
             notes.append(f"Of the workbook's sheets, only {chosen[0]!r} was read.")
         return tabulate(rows(chosen[0]), name, options, wanted, notes, ragged=True)

@@ -89,9 +89,7 @@ def _equal(key: pd.Series, sought: str | float) -> np.ndarray:
 
 def _pieces(text: str, start: int, end: int, separator: str) -> list[tuple[int, int]]:
     cuts = list(re.compile(separator, re.IGNORECASE).finditer(text, start, end))
-    return list(
-        zip([start, *(cut.end() for cut in cuts)], [*(cut.start() for cut in cuts), end], strict=True)
-    )
+    return list(zip([start, *(cut.end() for cut in cuts)], [*(cut.start() for cut in cuts), end], strict=True))
 
 
 def _unquoted(text: str) -> str:

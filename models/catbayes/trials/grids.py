@@ -107,8 +107,6 @@ def _named(grid: pd.DataFrame, header: list[str], name: str) -> pd.DataFrame:
     for position, title in enumerate(titles):
         codes, values = distinct(grid[position])
         if title or values.str.strip().ne("").any():
-            columns.append(
-                spread(unescape(values), codes, grid[position]).rename(title or f"column_{position + 1}")
-            )
+            columns.append(spread(unescape(values), codes, grid[position]).rename(title or f"column_{position + 1}"))
     check_distinct((column.name for column in columns), name)
     return pd.concat(columns, axis=1)

@@ -73,13 +73,9 @@ class ReadOptions:
     missed: tuple[str, ...] = _list("Responses that mean no response, such as timeout.", "CODES")
     stray_as_missed: bool = _flag("Treat every response that is no category as missed.")
     count: str | None = _text("How many identical responses the row stands for.")
-    counts: Mapping[str, str] = _pairs(
-        "Pooled counts, a column per category: A=n_a,B=n_b.", "CATEGORY=COLUMN"
-    )
+    counts: Mapping[str, str] = _pairs("Pooled counts, a column per category: A=n_a,B=n_b.", "CATEGORY=COLUMN")
 
-    keep: tuple[str, ...] = _list(
-        "Read only the rows that pass, such as 'age >= 18'.", "FILTER", commas=False
-    )
+    keep: tuple[str, ...] = _list("Read only the rows that pass, such as 'age >= 18'.", "FILTER", commas=False)
     ignore: tuple[str, ...] = _list("Columns to leave out, such as a 'count' that means something else.")
     split: Mapping[str, str] = _pairs(
         "Cut a column, or the file's name, into new columns: filename={group}_{subject:d}.",

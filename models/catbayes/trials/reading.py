@@ -132,17 +132,13 @@ def _load(paths: list[Path], options: ReadOptions, notes: list[str]) -> tuple[pd
     return table, options
 
 
-def _prepare_rows(
-    table: pd.DataFrame, options: ReadOptions, notes: list[str]
-) -> tuple[pd.DataFrame, list[str]]:
+def _prepare_rows(table: pd.DataFrame, options: ReadOptions, notes: list[str]) -> tuple[pd.DataFrame, list[str]]:
     """The rows to keep, with the columns that splitting and stimulus tables add, and the latter's names."""
     before = len(table)
     # Filters apply as soon as their columns exist, so that unwanted rows cannot cause errors.
     table, waiting = _keep(table, options.keep, notes)
     for name, pattern in options.split.items():
-        table = _add(
-            table, splitting.by_pattern(table[require(table.columns, name, "split")], pattern), "split"
-        )
+        table = _add(table, splitting.by_pattern(table[require(table.columns, name, "split")], pattern), "split")
         table, waiting = _keep(table, waiting, notes)
     joined: list[str] = []
     for path in map(Path, options.stimuli):
@@ -178,9 +174,7 @@ def _keep(table: pd.DataFrame, texts: Sequence[str], notes: list[str]) -> tuple[
 
 def _add(table: pd.DataFrame, new: pd.DataFrame, asked_by: str) -> pd.DataFrame:
     if taken := [name for name in new if find(table.columns, name)]:
-        raise InputError(
-            f"{option(asked_by)} makes the column {quoted(taken)}, but the table already has it."
-        )
+        raise InputError(f"{option(asked_by)} makes the column {quoted(taken)}, but the table already has it.")
     return table.assign(**{name: new[name].array for name in new})
 
 

@@ -28,15 +28,11 @@ def assign_roles(table: pd.DataFrame, options: ReadOptions, notes: list[str]) ->
         role = next((role for role in RESERVED if name_key(role) == name_key(column)), "")
         if role and column not in renamed:
             renamed[column] = f"original_{column}"
-    unchanged = [
-        names[0] for role, names in sources.items() if list(map(name_key, names)) == [name_key(role)]
-    ]
+    unchanged = [names[0] for role, names in sources.items() if list(map(name_key, names)) == [name_key(role)]]
     table = table.drop(columns=unchanged).rename(columns=renamed).assign(**new)
     if len(sources.get("trial", ())) > 1 and "participant" in table:
         # Only the order is known, so the clock counts each run's rows.
-        runs = run_ids(
-            table[[name for name in ("participant", "run") if name in table]].apply(cells.keys).fillna("")
-        )
+        runs = run_ids(table[[name for name in ("participant", "run") if name in table]].apply(cells.keys).fillna(""))
         table["trial"] = table["trial"].groupby(runs).rank(method="dense")
     return table
 

@@ -108,9 +108,7 @@ def need_odds(table: pd.DataFrame) -> pd.DataFrame:
     history = _history(table)
     history["gap"] = history.groupby("item")["trial"].shift(-1) - history["trial"]
     # A stimulus's last showing keeps it waiting until the run ends.
-    history["wait"] = history["gap"].fillna(
-        history.groupby("run")["trial"].transform("max") - history["trial"]
-    )
+    history["wait"] = history["gap"].fillna(history.groupby("run")["trial"].transform("max") - history["trial"])
     parts = []
     for condition, part in history.groupby("condition"):
         recency, needed = np.unique(part["gap"].dropna().to_numpy(np.int64), return_counts=True)
@@ -160,6 +158,4 @@ def _history(table: pd.DataFrame) -> pd.DataFrame:
 
 def _check_size(n_stimuli: int, n_trials: int) -> None:
     if not 1 <= n_stimuli <= n_trials:
-        raise InputError(
-            f"A schedule needs a trial for each stimulus, not {n_trials} trials for {n_stimuli}."
-        )
+        raise InputError(f"A schedule needs a trial for each stimulus, not {n_trials} trials for {n_stimuli}.")

@@ -42,9 +42,7 @@ def join(
                 f"The stimulus table {name} has no row for {what}, used in {rows(table, absent)}. "
                 f"Add it, or leave those trials out with {option('keep')}."
             )
-        notes.append(
-            f"{name} does not cover {counted(absent.sum(), 'row')}, so {quoted(added)} is empty there."
-        )
+        notes.append(f"{name} does not cover {counted(absent.sum(), 'row')}, so {quoted(added)} is empty there.")
     new = {column: stimuli[column].array.take(position, allow_fill=True) for column in added}
     return table.assign(**new), added
 
@@ -59,9 +57,7 @@ def select(columns: list[str], patterns: tuple[str, ...], asked_by: str) -> dict
     chosen: dict[str, str] = {}
     for pattern in patterns:
         if not find(columns, pattern) and ":" in pattern:
-            first, last = sorted(
-                columns.index(require(columns, end, asked_by)) for end in pattern.split(":", 1)
-            )
+            first, last = sorted(columns.index(require(columns, end, asked_by)) for end in pattern.split(":", 1))
             chosen |= {column: column for column in columns[first : last + 1]}
         elif not find(columns, pattern) and (
             found := [column for column in columns if fnmatchcase(column.casefold(), pattern.casefold())]
@@ -85,9 +81,7 @@ def choose_features(
     if not chosen:
         defaults = known or default_features(columns)
         chosen = {found: name for name in defaults if (found := find(columns, name))}
-    if not chosen and (
-        described := [name for name in joined if name in columns and _is_feature(name, options)]
-    ):
+    if not chosen and (described := [name for name in joined if name in columns and _is_feature(name, options)]):
         chosen = {name: name for name in described}
         notes.append(f"The features are taken to be the stimulus table's columns {quoted(described, 20)}.")
     chosen |= {column: name for column, name in text.items() if column not in chosen}

@@ -21,9 +21,7 @@ def read_study(path: str | PathLike[str]) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}. Put text in straight quotes, and use / in paths."
         ) from None
     if not isinstance(study.get("data"), dict):
-        raise InputError(
-            f'{path} has no [data] table. Start it with the lines [data] and path = "trials.csv".'
-        )
+        raise InputError(f'{path} has no [data] table. Start it with the lines [data] and path = "trials.csv".')
     if loose := [key for key, value in study.items() if not isinstance(value, dict | list)]:
         raise InputError(f"In {path}, {loose[0]!r} is outside any table. Move it below its table's heading.")
     return study

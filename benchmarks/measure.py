@@ -1,0 +1,52 @@
+"""Time a command or a function, and print one line about it."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float  # of the process and all its workers
+    megabytes: float  # the peak of the largest process
+    status: int
+
+    def __str__(self) -> str:
+        return f"{self.wall:.1f} s wall, {self.cpu:.1f} s CPU, {self.megabytes:,.0f} MB, exit {self.status}"
+
+
+def python(*arguments: object) -> Cost:
+    """A fresh interpreter, so that imports and set-up count."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return Cost(
+        time.perf_counter() - started,
+        usage.ru_utime + usage.ru_stime,
+        peak,
+        os.waitstatus_to_exitcode(status),
+    )
+
+
+def command(*arguments: object) -> Cost:
+    return python("-m", "catbayes", *arguments)
+
+
+def seconds(function: Callable[[], object], repeats: int = 1) -> float:
+    """The median wall time."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - started)
+    return sorted(times)[repeats // 2]
+
+
+def show(what: str, result: object) -> None:
+    print(f"{what:<58}{result}", flush=True)

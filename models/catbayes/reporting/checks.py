@@ -1,0 +1,130 @@
+"""Report sections for the checks that need refits: held-out people, and recovery."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from catbayes.held_out import HeldOut
+from catbayes.plots import model_style, panels, style
+from catbayes.recovery import Recovery
+from catbayes.reporting import figures
+from catbayes.reporting.page import SIMULATED, Page
+from catbayes.results import Results
+from catbayes.verdict import listed, ranking
+
+_CONFIDENT = 0.95
+
+
+def held_out_answer(result: HeldOut) -> str:
+    table = result.comparison
+    if not result.converged:
+        return f"No verdict for new people: a fold of {listed(table['model'][~table['converged']])} did not converge."
+    text = f"For new people: {ranking(table, result.people['participant'].nunique())}"
+    if len(table) > 1:
+        top = result.frequencies.iloc[0]
+        claim = "is the commonest" if top["protected_exceedance"] >= _CONFIDENT else "is not clearly the commonest"
+        text += (
+            f" If each person follows one model, {top['model']} {claim}: its estimated frequency is "
+            f"{top['frequency']:.0%}, and its protected exceedance probability {top['protected_exceedance']:.2f}."
+        )
+    return text
+
+
+def add_held_out(page: Page, result: HeldOut, by_person: bool = True) -> None:
+    about, table = result.people.attrs, result.comparison
+    page.text(held_out_answer(result), "answer" if result.converged else "warning")
+    page.text(
+        f"Held out here are whole people, in {about['folds']} folds (seed {about['seed']}). Each model was fitted "
+        "again without a fold. Each person in it was then scored on all their responses at once, with their "
+        "parameters integrated over the fitted population."
+    )
+    caption = "Held-out people. se and dse are over people; mc_error is the Monte Carlo error of the integration."
+    page.table("held_out", table, caption)
+    if by_person:
+        page.table("held_out_people", result.people, "", show=False)
+    if len(table) > 1:
+        figure = figures.differences({"Held-out people": table}, list(table["model"]))
+        page.figure(
+            "held_out",
+            figure,
+            "Each model's elpd for new people. Bars are two standard errors of the difference.",
+        )
+        page.table(
+            "model_frequencies",
+            result.frequencies.round(4),
+            "Who uses which model: the people it predicts best, its estimated frequency with a 90% interval, the "
+            "protected probability that it is the commonest, and the probability that all are equally common "
+            "(Stephan et al., 2009, NeuroImage, 46, 1004-1017; Rigoux et al., 2014, NeuroImage, 84, 971-985).",
+        )
+
+
+def recovery_answer(result: Recovery) -> str:
+    winners, coverage = result.winners, result.parameters["coverage"]
+    right = winners["best"] == winners["generating"]
+    text = f"In simulation, 90% intervals held {coverage.min():.0%} to {coverage.max():.0%} of each parameter's values."
+    if len(result.confusion.columns) > 1:
+        text += (
+            f" The generating model scored best in {right.sum()} of {len(winners)} data sets, and clearly so in "
+            f"{(right & winners['clear']).sum()}; another was clearly best in {(~right & winners['clear']).sum()}."
+        )
+    if not result.converged:
+        text += f" In {(~winners['converged']).sum()} data sets a fit did not converge; they count, but never as clear."
+    return text
+
+
+def _scatter(estimates: pd.DataFrame, model: str) -> Figure:
+    kinds = estimates["parameter"].str.replace(r"^(attention|bias)_.*", r"\1", regex=True)
+    figure, axes = panels(kinds.nunique(), 4, 2.0)
+    for ax, (name, own) in zip(axes, estimates.groupby(kinds, sort=False), strict=True):
+        ax.plot(
+            own["true"],
+            own["estimate"],
+            linestyle="",
+            markersize=1.5,
+            alpha=0.5,
+            rasterized=True,
+            **model_style(model),
+        )
+        ax.axline((own["true"].mean(),) * 2, slope=1, color="0.3", linewidth=0.8)
+        ax.set(title=str(name), xlabel="True")
+    figure.supylabel("Posterior mean", fontsize=9)
+    return figure
+
+
+def add_recovery(page: Page, result: Recovery) -> None:
+    about = result.rows.attrs
+    page.text(recovery_answer(result), "answer" if result.converged else "warning")
+    page.text(
+        f"Everything in this section is simulated (seed {about['seed']}): {result.winners['dataset'].max()} studies of "
+        f"{about['people']} people from each generating model, on the design's own sequences, with populations from "
+        f"{about['origin']}. Models were ranked by leaving out one trial at a time."
+    )
+    caption = "The confusion matrix: how often each model (columns) scored best on data simulated from each (rows)."
+    page.table("recovery_confusion", result.confusion.reset_index(), caption)
+    page.table("recovery_winners", result.winners, "", show=False)
+    caption = "Recovery of participants' parameters in simulation, on the link scale. coverage should be near 0.9."
+    page.table("recovery_parameters", result.parameters, caption)
+    for model, own in result.estimates.groupby("model", sort=False):
+        caption = f"True and recovered parameters of people simulated from {model}, on the link scale."
+        page.figure(f"recovery_{model}", _scatter(own, str(model)), caption, simulated=True)
+    page.table("recovery_trade_offs", result.trade_offs, "", show=False)
+    if len(result.trade_offs):
+        caption = "The strongest trade-offs in simulation: correlations between two parameters' errors."
+        page.table("recovery_strongest_trade_offs", result.trade_offs.head(8), caption)
+
+
+def add_checks(page: Page, results: Results, data_digest: str | None) -> None:
+    """The checks saved in the folder. Held-out scores of other data than the report's are left out."""
+    if (table := results.check("held_out")) is not None and data_digest in (None, table.attrs["data_digest"]):
+        page.section("New people")
+        add_held_out(page, HeldOut(table))
+    if (table := results.check("recovery")) is not None:
+        page.section("Recovery")
+        add_recovery(page, Recovery(table))
+
+
+def write_checks_alone(results: Results) -> None:
+    held_out = results.check("held_out")
+    page = Page("Model checks", results.folder, SIMULATED if held_out is None or held_out.attrs["simulated"] else None)
+    with style():
+        add_checks(page, results, None)
+    page.write()

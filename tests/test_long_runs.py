@@ -1,0 +1,141 @@
+"""Interrupted, repeated and distributed runs give the same numbers as one quiet local run."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import catbayes as cb
+from catbayes.analysis import demo_trials
+
+MODELS = ["prototype", "exemplar", "forgetting"]
+BRIEF = {"draws": 100, "max_iterations": 700}
+FORMATS = Path(__file__).parent / "formats"
+
+
+@pytest.fixture(scope="module")
+def quiet(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("quiet")
+    cb.write_csv(demo_trials(4, 84), folder / "trials.csv")
+    cb.analyse(cb.read_trials(folder / "trials.csv"), folder, MODELS, cores=1, **BRIEF)
+    return folder
+
+
+def assert_same_fits(folder, other):
+    for model in MODELS:
+        xr.testing.assert_identical(
+            *(cb.load(own / f"{model}.nc")["posterior"].to_dataset() for own in (folder, other))
+        )
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_a_run_killed_at_several_points_resumes_to_the_same_numbers(quiet, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "catbayes",
+        "analyse",
+        quiet / "trials.csv",
+        "--out",
+        tmp_path / "out",
+        "--cores",
+        "2",
+    ]
+    command += ["--models", ",".join(MODELS), "--draws", "100", "--max-iterations", "700"]
+    finished = {}
+    for landmark, stop in [
+        ("out", signal.SIGINT),
+        ("out/*.nc", signal.SIGKILL),
+        ("out/saved/*.parquet", signal.SIGKILL),
+        ("out/figures/*.png", signal.SIGKILL),
+    ]:
+        with subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL) as process:
+            wait_for(lambda: any(tmp_path.glob(landmark)))  # noqa: B023
+            os.killpg(process.pid, stop)
+        assert process.returncode not in (0, 3) and not (tmp_path / "out" / "report.html").exists()
+        finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/*.nc")} | finished
+    assert subprocess.run(command, capture_output=True).returncode == 3
+    assert finished and all(path.stat().st_mtime_ns == when for path, when in finished.items())
+    assert_same_fits(quiet, tmp_path / "out")
+    for name in ("comparison.csv", "point_fits.csv", "report.html"):
+        assert (tmp_path / "out" / name).read_bytes() == (quiet / name).read_bytes()
+
+
+def test_only_what_changed_is_fitted_again(quiet, tmp_path):
+    trials = cb.read_trials(quiet / "trials.csv")
+
+    def refitted(table, **options):
+        before = {path.stem: path.stat().st_mtime_ns for path in tmp_path.glob("*.nc")}
+        cb.fit_all(table, tmp_path, MODELS[1:], cores=1, overwrite=True, **BRIEF, **options)
+        return {path.stem for path in tmp_path.glob("*.nc") if path.stat().st_mtime_ns != before.get(path.stem)}
+
+    assert refitted(trials) == {"exemplar", "forgetting"}
+    assert refitted(trials) == set()
+    assert refitted(trials, priors={"decay_sd": "HalfNormal(0.5)"}) == {"forgetting"}
+    trials.loc[7, "response"] = "A" if trials.loc[7, "response"] == "B" else "B"
+    assert refitted(trials, priors={"decay_sd": "HalfNormal(0.5)"}) == {"exemplar", "forgetting"}
+
+
+def test_a_full_disk_leaves_the_earlier_file_whole(quiet, tmp_path, monkeypatch):
+    fit = cb.load(quiet / "exemplar.nc")
+    cb.save(fit, tmp_path / "fit.nc")
+    write = Path.write_bytes
+
+    def half(path, content):
+        write(path, bytes(content)[:1000])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", half)
+    with pytest.raises(OSError, match="No space"):
+        cb.save(cb.load(quiet / "prototype.nc"), tmp_path / "fit.nc")
+    assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
+    assert cb.load(tmp_path / "fit.nc").attrs["name"] == "exemplar"
+
+
+def test_a_dask_cluster_gives_the_local_numbers_even_if_a_worker_is_killed(quiet, tmp_path):
+    from distributed import LocalCluster
+
+    trials = cb.read_trials(quiet / "trials.csv")
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        killed = []
+
+        def kill_a_busy_worker():
+            wait_for(lambda: any(worker.processing for worker in list(cluster.scheduler.workers.values())))
+            busy = next(worker for worker in list(cluster.scheduler.workers.values()) if worker.processing)
+            os.kill(busy.pid, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+            killed.append(busy.pid)
+
+        killer = threading.Thread(target=kill_a_busy_worker)
+        killer.start()
+        cb.fit_all(trials, tmp_path / "wounded", MODELS, scheduler=cluster.scheduler_address, **BRIEF)
+        killer.join()
+        cb.analyse(trials, tmp_path / "whole", MODELS, scheduler=cluster.scheduler_address, **BRIEF)
+    assert killed
+    assert_same_fits(quiet, tmp_path / "wounded")
+    assert_same_fits(quiet, tmp_path / "whole")
+    assert (tmp_path / "whole" / "comparison.csv").read_bytes() == (quiet / "comparison.csv").read_bytes()
+
+
+def test_a_fit_of_every_format_version_reloads_predicts_and_reports(tmp_path):
+    from catbayes.storage import FORMAT_VERSION
+
+    for version in range(1, FORMAT_VERSION + 1):
+        fit = cb.load(FORMATS / f"simulated_v{version}.nc")
+        predicted = cb.predict(cb.trials_of(fit), fit)
+        np.testing.assert_allclose(predicted[["p_A", "p_B"]], fit["scores"]["probability"], atol=1e-9)
+        assert "simulated" in cb.report([fit], tmp_path / str(version), cores=1).read_text(encoding="utf-8")
