@@ -13,6 +13,7 @@ from catbayes.plots import style
 from catbayes.reporting.page import Page
 from recency_study import (
     base_models,
+    checks,
     exceptions,
     fixed_decay,
     forgetting,
@@ -38,6 +39,7 @@ PARTS: dict[str, list[Part]] = {
         probe_lag.add,
     ],
     "bayes": [hierarchical.add],
+    "checks": [checks.add],
 }
 FOLDER = click.Path(file_okay=False, path_type=Path)
 

@@ -9,7 +9,11 @@ from catbayes.reporting.page import Page
 from catbayes.verdict import listed
 from recency_study.study import Study
 
-_HEADINGS = {"points": "The paper's claims", "bayes": "The paper's account in hierarchical fits"}
+_HEADINGS = {
+    "points": "The paper's claims",
+    "bayes": "The paper's account in hierarchical fits",
+    "checks": "Checks on that answer",
+}
 
 
 def command(study: Study, only: list[str]) -> str:

@@ -36,7 +36,7 @@ def summarise_draws(draws: xr.DataArray, **labels: str) -> pd.DataFrame:
 
 def _tidy(parts: list[pd.DataFrame], first: list[str], last: list[str]) -> pd.DataFrame:
     table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
-    return table.reindex(columns=[*first, *last]).fillna(dict.fromkeys(first, ""))
+    return table.reindex(columns=[*first, *last]).astype(dict.fromkeys(first, "str")).fillna(dict.fromkeys(first, ""))
 
 
 def _natural(effect: Effect, draws: xr.DataArray) -> xr.DataArray:
@@ -84,7 +84,7 @@ def participant_estimates(fit: xr.DataTree) -> pd.DataFrame:
 
 def _deepest_valley(x: np.ndarray) -> tuple[float, float]:
     """The density at the clearest dip, relative to the lower of the peaks beside it, and where it lies."""
-    counts, edges = np.histogram(x, 40)
+    counts, edges = np.histogram(x, 40, (x.min() - 1e-9, x.max() + 1e-9))
     density, below = gaussian_filter1d(counts.astype(float), 1.5), np.cumsum(counts) / len(x)
     peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
     depth = np.where(np.minimum(below, 1 - below) >= MINOR_MODE, density / peaks, 1)
@@ -102,7 +102,7 @@ def attention_modes(fit: xr.DataTree) -> pd.DataFrame:
     names = [] if attention is None else [f"attention_{name}" for name in attention["feature"].values]
     for own in [] if attention is None else attention.transpose("participant", ...):
         weights = own.values.reshape(-1, len(names))
-        axes = np.vstack([np.eye(len(names)), np.linalg.eigh(np.cov(weights.T))[1].T[-2:]])
+        axes = np.vstack([np.eye(len(names)), np.linalg.eigh(np.cov(weights.T))[1].T[1:][-2:]])
         (depth, cut), x = min(((_deepest_valley(x), x) for x in axes @ weights.T), key=lambda found: found[0])
         sides = sorted([weights[x < cut], weights[x >= cut]], key=len, reverse=True)
         if depth < 0.5 and np.abs(sides[0].mean(axis=0) - sides[1].mean(axis=0)).sum() / 2 >= 0.2:

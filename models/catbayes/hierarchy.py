@@ -238,12 +238,11 @@ def build_hierarchy(trials: pd.DataFrame, settings: Settings) -> Hierarchy:
     unit, units = find_units(trials)
     builder = _Builder(trials, settings, unit, units)
     estimated = [name for name in settings.estimated if len(elements(name, trials)) != 1]
-    if (share := settings.set.get("prototype_share")) in (0, 1):
-        for name in {"sensitivity" if share else "prototype_sensitivity"} & set(estimated):
-            raise InputError(
-                f"With prototype_share={share:g}, {name} has no effect and cannot be identified. "
-                "Fit the model that is not a mixture."
-            )
+    if settings.idle:
+        raise InputError(
+            f"With prototype_share set to 0 or 1, {settings.idle[0]} has no effect and cannot be identified. "
+            "Fit the model that is not a mixture."
+        )
     formulas = {split_formula(formula)[0]: formula for formula in settings.formulas}
     if len(formulas) < len(settings.formulas):
         raise InputError("A parameter has two formulas. Join their terms with +.")

@@ -163,7 +163,7 @@ def _parse_variant(text: str) -> dict[str, Any]:
     try:
         given = _variant.make_context("--variant", shlex.split(text)).params
     except (click.UsageError, ValueError) as error:
-        raise InputError(f"Cannot read --variant {text!r}: {error} Give a name, a model, then options.") from None
+        raise InputError(f"Cannot read --variant {text!r} ({error}). Give NAME MODEL, then any options.") from None
     return {"name": given["name"], "model": given["model"], **_model_options(given, {})}
 
 

@@ -74,17 +74,62 @@ def _cell_parameters(layout: Layout, unit: int, bias: int, vector: Numbers, out:
 
 
 @inline
-def _distance(design: Design, probe: int, point: int, attention: Numbers, zero: Number) -> Number:
-    """The distance, already raised to the kernel's power."""
-    total, width = zero, design.points.shape[1]
-    for m in range(design.n_features):
-        short_loop()
-        column = at(design.probe_column, probe * design.n_features + m)
-        gap = abs(at(design.points, probe * width + column) - at(design.points, point * width + column))
-        total += attention[m] * (gap * gap if design.euclidean else gap)
+def _gap(design: Design, euclidean: bool, value: float, place: int) -> float:
+    gap = value - at(design.points, place)
+    return gap * gap if euclidean else abs(gap)
+
+
+@inline
+def _raised(design: Design, total: Number) -> Number:
     if design.euclidean == design.gaussian:
         return total
     return sqrt(total) if design.euclidean else total * total
+
+
+@inline
+def _distances(
+    design: Design, euclidean: bool, probe: int, points: tuple[int, ...], attention: Numbers, zero: Number
+) -> tuple[Number, ...]:
+    """From one probe to four points, already raised to the kernel's power."""
+    a, b, c, d, width = zero, zero, zero, zero, design.points.shape[1]
+    for m in range(design.n_features):
+        short_loop()
+        column = at(design.probe_column, probe * design.n_features + m)
+        value = at(design.points, probe * width + column)
+        a += attention[m] * _gap(design, euclidean, value, points[0] * width + column)
+        b += attention[m] * _gap(design, euclidean, value, points[1] * width + column)
+        c += attention[m] * _gap(design, euclidean, value, points[2] * width + column)
+        d += attention[m] * _gap(design, euclidean, value, points[3] * width + column)
+    return _raised(design, a), _raised(design, b), _raised(design, c), _raised(design, d)
+
+
+@inline
+def _distance(design: Design, probe: int, point: int, attention: Numbers, zero: Number) -> Number:
+    return _distances(design, design.euclidean, probe, (point, point, point, point), attention, zero)[0]
+
+
+@hot
+def _measure(
+    design: Design, own_probe: int, first: int, stop: int, attention: Numbers, out: Numbers, zero: Number
+) -> None:
+    """The distances of consecutive pairs: four at a time, if they share their probe."""
+    pair = first
+    while own_probe >= 0 and pair + 4 <= stop:
+        place = 2 * pair + 1
+        points = (
+            at(design.pairs, place),
+            at(design.pairs, place + 2),
+            at(design.pairs, place + 4),
+            at(design.pairs, place + 6),
+        )
+        if design.euclidean:
+            out[0], out[1], out[2], out[3] = _distances(design, True, own_probe, points, attention, zero)
+        else:
+            out[0], out[1], out[2], out[3] = _distances(design, False, own_probe, points, attention, zero)
+        pair, out = pair + 4, after(out, 4)
+    for i in range(stop - pair):
+        probe = max(own_probe, at(design.pairs, 2 * (pair + i)))
+        out[i] = _distance(design, probe, at(design.pairs, 2 * (pair + i) + 1), attention, zero)
 
 
 @inline
@@ -293,10 +338,11 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
             own_probe = at(design.row_probe, first_row) if at(design.pairs, 2 * first) < 0 else -1
             if layout.varies[ATTENTION] or measured_for != (store, own_probe):
                 measured, measured_for = 0, (store, own_probe)
-            for pair in range(first + measured, first + n_pairs):
-                probe = max(own_probe, at(design.pairs, 2 * pair))
-                distance[pair - first] = _distance(design, probe, at(design.pairs, 2 * pair + 1), attention, zero)
-            measured = max(measured, n_pairs)
+            if measured < n_pairs:
+                _measure(
+                    design, own_probe, first + measured, first + n_pairs, attention, after(distance, measured), zero
+                )
+                measured = n_pairs
             rate = -values[SENSITIVITY]
             for pair in range(n_pairs):
                 similarity[pair] = exp(rate * distance[pair])
