@@ -154,3 +154,31 @@ def test_an_unconverged_fit_is_named_gets_no_verdict_and_exits_3_and_labels_stay
     assert "'" + nasty in (tmp_path / "tables" / "comparison_by_condition.csv").read_text()
     assert json.loads(cb.load(tmp_path / "fixed.nc").attrs["settings"])["set"] == {"decay": 1}
     assert not pd.read_csv(io.StringIO((tmp_path / "comparison.csv").read_text()))["converged"].any()
+
+
+@pytest.mark.parametrize(
+    "shape", ["one person, one feature", "only transfer trials scored", "text features, three categories"]
+)
+def test_the_report_leaves_out_what_does_not_apply(shape, tmp_path):
+    rng = np.random.default_rng(1)
+    level = rng.integers(3, size=120)
+    table = pd.DataFrame(
+        {"participant": np.repeat(list("pqr"), 40), "x1": level * 1.5, "feedback": np.array(list("AAB"))[level]}
+    )
+    table["response"] = np.where(rng.random(120) < 0.8, table["feedback"], "A")
+    absent = set()
+    if shape.startswith("one"):
+        table, absent = table[:40], {"population", "participants", "participant_comparison", "transfer_accuracy"}
+    elif shape.startswith("only"):
+        study = np.arange(120) % 40 < 20
+        table = table.assign(response=table["response"].mask(study), feedback=table["feedback"].where(study))
+        absent = {"accuracy_by_segment", "accuracy_by_lag", "transfer_accuracy"}
+    else:
+        colour = np.array(["red", "green", "blue"])[level]
+        table = table.assign(
+            x1=colour, x2=rng.choice(["big", "small"], 120), feedback=colour, response=np.roll(colour, 1)
+        )
+        table["response"] = table["response"].where(rng.random(120) < 0.3, colour)
+    cb.analyse(table, tmp_path, "prototype,exemplar", draws=25, max_iterations=1, cores=1)
+    drawn = {path.stem for path in (tmp_path / "figures").glob("*.png")}
+    assert {"comparison", "stimulus_shares", "prior_predictive"} <= drawn and not absent & drawn

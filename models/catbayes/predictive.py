@@ -66,8 +66,6 @@ class Replications:
         lag, answer = lags(trials), label_codes(trials, "feedback")
         if "category" in trials:
             answer = np.where(trials["category"].notna(), label_codes(trials, "category"), answer)
-        if (answer[self.trial] < 0).all():  # only transfer trials were scored, and they have no right answer
-            answer = np.zeros(len(trials), int)
         table = pd.DataFrame(
             {
                 "participant": trials["participant"],
@@ -102,13 +100,16 @@ class Replications:
         """Quantiles of a participant's accuracy: in studies simulated from the priors, and as observed."""
         prior = {str(name): values.values[0, :REPLICATES] for name, values in self.fit["prior"].data_vars.items()}
         responses = self._simulate(self.hierarchy.vectors(prior | new_people(self.hierarchy, REPLICATES, self.rng)))
-        table, replicated = self.shares(["participant"], self.table["answer"].to_numpy(), responses)
+        target, measure = self.table["answer"].to_numpy(), "proportion correct"
+        if (target < 0).all():  # only transfer trials were scored, and they have no right answer
+            target, measure = 0 * target, f"share of {categories(self.hierarchy.trials)[0]} responses"
+        table, replicated = self.shares(["participant"], target, responses)
         levels = np.linspace(0, 1, 201)
         quantiles = {
             "prior": np.quantile(replicated, levels),
             "observed": np.quantile(table["observed"], levels),
         }
-        return pd.DataFrame({"level": levels, **quantiles})
+        return pd.DataFrame({"measure": measure, "level": levels, **quantiles})
 
     def stimulus_fit(self) -> tuple[pd.DataFrame, float]:
         """Response shares per stimulus, and the share of replications that stray as far as the data do."""

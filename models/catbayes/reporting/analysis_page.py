@@ -196,9 +196,7 @@ def _diagnostics(page: Page, found: Findings) -> None:
     page.figure("pareto_k", figures.pareto_k(found.fits), caption)
 
     page.section("Priors")
-    caption = (
-        "Prior predictive check: the accuracy of people simulated from each model's priors, beside the participants'."
-    )
+    caption = "Prior predictive check: people simulated from each model's priors, beside the participants."
     page.figure("prior_predictive", figures.prior_accuracy(found.checks["prior"]), caption)
     ends = found.checks["prior"].groupby("model", sort=False)["prior"].quantile([0.025, 0.975]).unstack()
     observed = found.checks["prior"]["observed"]

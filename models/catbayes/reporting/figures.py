@@ -186,7 +186,7 @@ def prior_accuracy(table: pd.DataFrame) -> Figure:
     for model, own in table.groupby("model", sort=False):
         series(ax, own["prior"], own["level"], str(model), markevery=25, **model_style(str(model)))
     series(ax, own["observed"], own["level"], "observed", color="black", linestyle="--")
-    ax.set(xlabel="A participant's proportion correct", ylabel="Cumulative share of participants")
+    ax.set(xlabel=f"A participant's {table['measure'].iloc[0]}", ylabel="Cumulative share of participants")
     figure.set_figwidth(7)
     legend(figure)
     return figure
