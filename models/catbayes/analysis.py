@@ -54,7 +54,7 @@ def _fit_missing(
     wanted = _identity(trials, models, sampling)
     missing = [own for own in models if results.saved_digest(own.name) != wanted[own.name]["fit_digest"]]
     for settings in missing:
-        build_hierarchy(trials, settings).layout  # noqa: B018  (all bad input is refused before any sampling)
+        build_hierarchy(trials, settings).check()
     results.claim(wanted, overwrite)
     # The slowest start first, so that no core is left with a long fit at the end.
     missing.sort(key=lambda own: (len(own.estimated), own.family.exemplars), reverse=True)

@@ -58,7 +58,7 @@ def fit(
     trials, settings = validate(trials), model_settings(model, **options)
     sampling = Sampling(seed, draws, max_iterations)
     hierarchy = build_hierarchy(trials, settings)
-    hierarchy.layout  # noqa: B018  (bad input is refused before PyMC is imported)
+    hierarchy.check()
 
     from catbayes.model import model_from
     from catbayes.sampling.step import ModeStep

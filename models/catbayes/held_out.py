@@ -171,7 +171,7 @@ def cross_validate(
     chosen, fold = resolve_models(models, options, trials), assign_folds(trials, folds, seed)
     jobs = {}
     for settings in sorted(chosen, key=lambda own: -len(own.estimated)):
-        build_hierarchy(trials, settings).layout  # noqa: B018  (all bad input is refused before any sampling)
+        build_hierarchy(trials, settings).check()
         for held in (sorted(own.index) for _, own in fold.groupby(fold)):
             key = digest("held out", fit_digest(trials, settings, sampling), held)
             jobs[key] = partial(_one_fold, trials, settings, held, sampling)

@@ -106,6 +106,10 @@ class Hierarchy:
         ]
         return build_layout(self.trials, self.arranged, self.settings, set_values(self.trials, self.settings), terms)
 
+    def check(self) -> None:
+        """Raise any InputError now, so that bad input never waits for PyMC or for another model's sampling."""
+        _ = self.layout
+
     def locations(self, effect: Effect, population: Mapping[str, np.ndarray]) -> np.ndarray:
         """An effect's population mean for each unit, as (draws, units, elements)."""
         return sum(  # type: ignore[return-value]

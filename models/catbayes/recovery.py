@@ -221,7 +221,7 @@ def recover(
 
     jobs, data = {}, digest(design)
     for hierarchy in hierarchies.values():
-        hierarchy.layout  # noqa: B018  (all bad input is refused before any sampling)
+        hierarchy.check()
     for dataset in range(1, datasets + 1):
         for source in generating:
             rng, hierarchy = _generator(seed, source.name, dataset, "population"), hierarchies[source.name]
