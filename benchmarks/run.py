@@ -193,7 +193,7 @@ def features() -> None:
     show("--help", command("--help"))
     show("an input error", command("analyse", "absent.csv", "--out", arguments.out))
     _features_on("small", _three_categories(6, 4))
-    _features_on("large", _three_categories(80, 16))
+    _features_on("large", _three_categories(48, 16))
 
 
 PARTS = [gradient, never_repeating, one_fit, analyse, control_sse, features, scaling, convergence, studies]

@@ -97,8 +97,8 @@ def misfit(name: str, shares: pd.DataFrame, p: float) -> str | None:
     where = "" if worst["condition"] == "all" else f" in {worst['condition']}"
     return (
         f"Even {name} clearly misfits: it misses {len(missed)} of {len(shares)} response shares by {CLEAR_GAP} "
-        f"or more. The worst is {worst['stimulus']}{where}, where {worst['observed']:.0%} of {worst['phase']} responses were "
-        f"{worst['response']} and the model predicts {worst['predicted']:.0%}."
+        f"or more. The worst is {worst['stimulus']}{where}, where {worst['observed']:.0%} of "
+        f"{worst['phase']} responses were {worst['response']} and the model predicts {worst['predicted']:.0%}."
     )
 
 

@@ -193,6 +193,7 @@ def _diagnostics(page: Page, found: Findings) -> None:
     )
     page.figure("ranks", figures.ranks(draws), caption)
     caption = f"Pareto k of each trial. Above {HIGH_PARETO_K} (dashed), its leave-one-out estimate is doubtful."
+    caption += " The end bars include all values beyond them."
     page.figure("pareto_k", figures.pareto_k(found.fits), caption)
 
     page.section("Priors")
