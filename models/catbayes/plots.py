@@ -81,7 +81,8 @@ def legend(figure: Figure) -> None:
     entries = {
         str(artist.get_label()): artist for ax in figure.axes for artist in ax.lines if artist.get_gid() == "series"
     }
-    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=min(len(entries), 5))
+    fitting = max(int(figure.get_figwidth() / (0.55 + 0.065 * max(map(len, map(str, entries)), default=0))), 1)
+    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=min(len(entries), fitting))
 
 
 def series(

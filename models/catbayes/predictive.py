@@ -34,8 +34,12 @@ def _stimulus_labels(hierarchy: Hierarchy) -> pd.Series:
         return "region " + pd.Series(region + 1).astype(str)
     first = trials.iloc[np.unique(stimuli.of_trial, return_index=True)[1]]
     rows = first[features(trials)].itertuples(index=False)
-    names = pd.Series([" ".join(value if isinstance(value, str) else f"{value:.4g}" for value in row) for row in rows])
-    names = names if names.is_unique and names.str.len().max() < 40 else "stimulus " + (names.index + 1).astype(str)
+    names = pd.Series([", ".join(value if isinstance(value, str) else f"{value:.4g}" for value in row) for row in rows])
+    names = (
+        "stimulus (" + names + ")"
+        if names.is_unique and names.str.len().max() < 40
+        else "stimulus " + (names.index + 1).astype(str)
+    )
     return pd.Series(np.asarray(names)[stimuli.of_trial])
 
 
@@ -119,6 +123,8 @@ class Replications:
             parts.append(table.assign(response=labels[code]))
             draws.append(replicated)
         table, replicated = pd.concat(parts, ignore_index=True), np.concatenate(draws)
+        if (enough := table["n"].to_numpy() >= _FEWEST_RESPONSES).any():  # a share of a few responses says nothing
+            table, replicated = table[enough].reset_index(drop=True), replicated[enough]
         spread = replicated.var(axis=1) + 0.25 / table["n"].to_numpy() ** 2
         table["z"] = (table["observed"] - table["predicted"]) / np.sqrt(spread)
         strays = ((replicated - table["predicted"].to_numpy()[:, None]) ** 2 / spread[:, None]).sum(axis=0)

@@ -172,7 +172,7 @@ def _slowest(name: str, fit: xr.DataTree, of_participants: bool) -> tuple[str, x
     place: Any = own[variable].argmax(own[variable].dims) if own[variable].ndim else {}
     draws = fit["posterior"].dataset[variable].isel(place)
     labels = ", ".join(str(draws[dim].item()) for dim in place)
-    return f"{name}: {variable}\n{labels} (R-hat {float(own[variable].max()):.3f})", draws
+    return f"{name} (R-hat {float(own[variable].max()):.3f}): {variable} {labels}", draws
 
 
 def _diagnostics(page: Page, found: Findings) -> None:

@@ -1,5 +1,6 @@
 """The figures of an analysis report."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -110,7 +111,10 @@ def stimulus_shares(table: pd.DataFrame) -> Figure:
 def population(table: pd.DataFrame, models: list[str], links: Mapping[str, str]) -> Figure:
     """`table` holds every model's typical values."""
     single, weights = table[table["element"] == ""], table[table["element"] != ""]
-    groups = [(str(name), own.assign(label=own["condition"])) for name, own in single.groupby("parameter", sort=False)]
+    groups = [
+        (str(name), own.assign(label=own["condition"].replace("all", "")))
+        for name, own in single.groupby("parameter", sort=False)
+    ]
     for (name, condition), own in weights.groupby(["parameter", "condition"], sort=False):
         groups.append((f"{name}, {condition}".removesuffix(", all"), own.assign(label=own["element"])))
     groups = groups[:MOST_PANELS]
@@ -156,14 +160,14 @@ def participants(table: pd.DataFrame, links: Mapping[str, str]) -> Figure:
 
 def ranks(draws: Mapping[str, xr.DataArray]) -> Figure:
     """Each chain's share of each tenth of the pooled draws."""
-    figure, axes = panels(len(draws), 4, 1.7, sharey=True)
+    figure, axes = panels(len(draws), 4, 1.9, sharey=True)
     for ax, (title, values) in zip(axes, draws.items(), strict=True):
         rank = rankdata(values.values).reshape(values.shape) / values.size
         for chain, own in enumerate(rank):
             share = np.histogram(own, 10, (0, 1))[0] / len(own)
             series(ax, np.arange(10) + 1, share, f"chain {chain + 1}", **series_style(chain) | {"markersize": 2})
         ax.set(xlabel="Tenth of all ranks", ylim=(0, max(0.2, ax.get_ylim()[1])))
-        ax.set_title(title, fontsize=8)
+        ax.set_title(textwrap.fill(title, 32), fontsize=8)
     figure.supylabel("Share of the chain's draws", fontsize=9)
     legend(figure)
     return figure
