@@ -120,3 +120,14 @@ def test_ambiguous_memories_are_refused():
         catbayes.predict(random_trials(np.random.default_rng(0)), "exemplar", **options)
     with pytest.raises(InputError, match='memory="all"'):
         catbayes.predict(small_design().assign(count=2), "exemplar", **options)
+
+
+@pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "#DIV/0!"])
+def test_a_prototype_file_with_a_gap_is_refused(cell, tmp_path):
+    trials = pd.DataFrame({"participant": "p", "x1": [0, 1], "feedback": ["A", "B"]})
+    options = {"prototypes": tmp_path / "prototypes.csv", "set": {"sensitivity": 1}}
+    options["prototypes"].write_text("category,x1,remark\nA,0,\nB,1,checked\n")
+    assert catbayes.predict(trials, "prototype", **options)["p_A"][0] == pytest.approx(1 / (1 + np.exp(-1)))
+    options["prototypes"].write_text(f"category,x1,remark\nA,{cell},\nB,1,checked\n")
+    with pytest.raises(InputError, match=r"'A'.*'x1'"):
+        catbayes.predict(trials, "prototype", **options)

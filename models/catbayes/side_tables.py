@@ -34,8 +34,11 @@ def read_prototypes(source: Any) -> dict[str, dict[str, Any]]:
     labels = cells.filled(cells.text(table.pop(column)))
     if cells.keys(labels).duplicated().any():
         raise InputError(f"The table of prototypes lists a category twice: {', '.join(labels)}. Keep one row each.")
-    values = {name: cells.covariate(cells.filled(table[name]), []).tolist() for name in table}
-    return {label: {name: own[row] for name, own in values.items()} for row, label in enumerate(labels)}
+    values = {name: cells.covariate(table[name], []).tolist() for name in table}
+    return {
+        label: {name: own[row] for name, own in values.items() if pd.notna(own[row])}
+        for row, label in enumerate(labels)
+    }
 
 
 def read_parameters(source: Any, trials: pd.DataFrame, allowed: list[str]) -> pd.DataFrame:
@@ -63,5 +66,5 @@ def read_parameters(source: Any, trials: pd.DataFrame, allowed: list[str]) -> pd
     if (lacking := (rows < 0) & scored_rows(trials)).any():
         absent = trials[keys].iloc[np.argmax(lacking)].to_dict()
         raise InputError(f"The table of parameters has no row for {absent}, which the trials have. Add one.")
-    values = {name: cells.numbers(cells.filled(table[name])).to_numpy()[rows] for name in table if name not in KEYS}
+    values = {name: cells.filled(cells.numbers(table[name])).to_numpy()[rows] for name in table if name not in KEYS}
     return pd.DataFrame(values, index=trials.index).loc[rows >= 0].reindex(trials.index)

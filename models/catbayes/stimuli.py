@@ -41,6 +41,8 @@ class Stimuli:
             value, (mean, sd) = described[column], self.standardised.get(name, (0, 1))
             try:
                 point[own] = keys(text).eq(keys([value])[0]) if text else (float(value) - mean) / sd
+                if not np.isfinite(point[own]).all():
+                    raise ValueError
             except ValueError:
                 raise InputError(f"The prototype of {label!r} needs a number for {name!r}, not {value!r}.") from None
         return point
