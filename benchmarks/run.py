@@ -122,7 +122,14 @@ def scaling() -> None:
 
 def convergence() -> None:
     for number, seed in [(1, 1), (1, 2), (1, 3), (2, 1)]:
-        fits = cb.fit_all(experiment(number), arguments.out / f"experiment{number}_seed{seed}", list(MODELS), seed=seed)
+        prototypes = "modal" if number == 2 else None  # as in the recency study
+        fits = cb.fit_all(
+            experiment(number),
+            arguments.out / f"experiment{number}_seed{seed}",
+            list(MODELS),
+            seed=seed,
+            prototypes=prototypes,
+        )
         table = cb.convergence_table(fits).merge(cb.compare(fits)[["model", "elpd_loo"]])
         print(f"Experiment {number}, seed {seed}\n{table.round(3).to_string(index=False)}", flush=True)
 
