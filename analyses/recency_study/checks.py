@@ -54,7 +54,7 @@ def _recovery(study: Study, page: Page, fits: dict[str, xr.DataTree]) -> list[Cl
     page.section("Can the design tell forgetting from a shift of strategy?")
     page.text(
         f"Each simulated study has only {RECOVERY_PEOPLE} people, on the participants' own sequences. "
-        "The real study is larger, so it separates the models at least as well."
+        "The real study is larger, so it should separate the models at least as well."
     )
     four = {name: fits[name] for name in ALL_FIVE[:4]}
     result = catbayes.recover(
