@@ -1,6 +1,5 @@
 """Time a command or a function, and print one line about it."""
 
-import os
 import subprocess
 import sys
 import time
@@ -18,20 +17,19 @@ class Cost(NamedTuple):
         return f"{self.wall:.1f} s wall, {self.cpu:.1f} s CPU, {self.megabytes:,.0f} MB, exit {self.status}"
 
 
+# A process inherits its parent's peak memory, so a small go-between starts the one that is measured.
+_LAUNCHER = """import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, os.waitstatus_to_exitcode(status))"""
+
+
 def python(*arguments: object) -> Cost:
     """A fresh interpreter, so that imports and set-up count."""
     started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return Cost(
-        time.perf_counter() - started,
-        usage.ru_utime + usage.ru_stime,
-        peak,
-        os.waitstatus_to_exitcode(status),
-    )
+    launch = [sys.executable, "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+    cpu, peak, status = map(float, subprocess.check_output(launch).split())
+    return Cost(time.perf_counter() - started, cpu, peak / (1e6 if sys.platform == "darwin" else 1e3), int(status))
 
 
 def command(*arguments: object) -> Cost:

@@ -1,5 +1,6 @@
 """Run independent jobs on this machine's cores or on a Dask cluster, through one interface."""
 
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
@@ -13,6 +14,9 @@ from tqdm.auto import tqdm
 
 from catbayes.errors import InputError
 from catbayes.files import Location, write_bytes
+
+# loky warns of a possible crash whenever it retires an idle or grown worker. A real crash raises an error.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="loky")
 
 
 def _alone(job: Callable[[], Any]) -> Any:
