@@ -7,6 +7,7 @@ import pandas as pd
 
 from catbayes.errors import InputError
 from catbayes.kernel.arrays import STRIDE, Design
+from catbayes.kernel.orthants import MAX_FEATURES
 from catbayes.memory import Store, build_prototypes, build_store
 from catbayes.settings import Settings
 from catbayes.stimuli import Stimuli, find_stimuli
@@ -132,6 +133,14 @@ def _pair_tables(
     return pairs, [store.trace_item[None] for store in stores], 0 * probe_row
 
 
+def _orthants(stimuli: Stimuli, settings: Settings, n_factored: int, direct_cost: int) -> int:
+    """How many factors each item needs, if similarities factorise and that saves exponentials. Otherwise 0."""
+    n_features = len(stimuli.columns)
+    numeric = n_features == stimuli.points.shape[1] <= MAX_FEATURES
+    possible = numeric and (settings.metric, settings.kernel) == ("cityblock", "exponential")
+    return 2**n_features if possible and 3 * 2**n_features * n_factored < direct_cost else 0
+
+
 def _stamps_by_row(
     stores: list[Store], row_store: np.ndarray, row_position: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -209,7 +218,11 @@ def arrange(
     first_place = _offsets([own.ravel() for own in places])
     all_pairs = np.concatenate(pairs)
     tabulated = (all_pairs >= 0).all()
-    _, group_of = _distinct(*(by_cell if tabulated else by_probe))
+    cell_items = np.zeros(len(cell_trial), int)
+    np.maximum.at(cell_items, cell_of, n_items[used])
+    orthants = 0 if tabulated else _orthants(stimuli, settings, cell_items.sum(), direct_cost)
+    # Factors last as long as a cell does, and distances as long as a probe.
+    _, group_of = _distinct(*(by_cell if tabulated else [*by_cell, stimulus[used]] if orthants else by_probe))
     # Rows that differ only in their lags go together, so that the kernel can sum them side by side.
     _, block = _distinct(group_of, n_traces[used].sum(axis=1), stimulus[used])
     first, row_of = _distinct(block, state[used])
@@ -248,6 +261,7 @@ def arrange(
     row = np.full(n_trials, -1)
     row[used] = row_of
     lags = np.arange(longest_lag.max() + 1, dtype=float)
+    low, high = stimuli.points.min(axis=0), stimuli.points.max(axis=0)
     active = {*settings.free, *settings.set, *given}
 
     def integers(values: np.ndarray) -> np.ndarray:
@@ -264,9 +278,11 @@ def arrange(
         scaled="response_scaling" in active,
         biased="bias" in active,
         weighted=settings.traces == "every",
+        orthants=orthants,
         max_pairs=int(group_pairs.max()),
         max_rows=int(np.diff(unit_rows).max()),
         points=np.ascontiguousarray(np.concatenate(points)),
+        bounds=np.array([low + high, high - low]) / 2,
         probe_column=integers(stimuli.own_column),
         ages=np.log(np.maximum(lags, 1)) if settings.forgetting == "power" else lags,
         unit_groups=_starts(unit[group_trial], n_units),

@@ -31,10 +31,12 @@ class Design(NamedTuple):
     scaled: bool  # response scaling may differ from 1
     biased: bool
     weighted: bool  # traces that do not decay have weights
+    orthants: int  # 2 ** features where similarities factorise, and otherwise 0
     max_pairs: int
     max_rows: int
     # A text feature has a column per value, and a probe is compared on the column of its own value.
     points: np.ndarray  # (stimuli then prototypes, columns)
+    bounds: np.ndarray  # (2, columns): the middle of the stimuli's range, and half its width
     probe_column: np.ndarray  # (stimuli, features)
     ages: np.ndarray  # strength is exp(-decay * ages[lag])
     unit_groups: np.ndarray

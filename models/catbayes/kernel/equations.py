@@ -20,6 +20,7 @@ from catbayes.kernel.cells import cell_parameters
 from catbayes.kernel.distances import distance_between, measure_pairs
 from catbayes.kernel.evidence import evidence_from_logs, summed_evidence
 from catbayes.kernel.numbers import Number, Numbers, after, aligned, any_below, at, larger, like
+from catbayes.kernel.orthants import factorised_similarities, factors_are_finite
 from catbayes.kernel.vector_math import LOG_ZERO, WIDTH
 
 UNDERFLOW = 1e-200  # summed similarity below this is computed again from logarithms
@@ -33,6 +34,7 @@ def workspace(design: Design, layout: Layout) -> np.ndarray:
         + 2 * design.max_rows * design.n_categories
         + (layout.max_cells + 1) * len(layout.varies)
         + 2 * design.max_pairs
+        + (design.max_pairs + 1) * design.orthants
         + design.n_categories
         + decay_cells * len(design.ages)
     )
@@ -73,12 +75,11 @@ def _lapse(n_categories: int, lapse: Number, choice: Numbers) -> None:
 
 @inline
 def _exemplar_choices(
-    design: Design, n_categories: int, group: int, values: Numbers, tables: Numbers, strength: Numbers, out: Numbers
+    design: Design, n_categories: int, group: int, values: Numbers, similarity: Numbers, strength: Numbers, out: Numbers
 ) -> None:
-    """`tables` holds the group's distances, then its similarities."""
     lapse, bias = values[LAPSE], after(values, ATTENTION + design.n_features)
     first_row, stop_row = at(design.group_rows, group), at(design.group_rows, group + 1)
-    summed_evidence(design, n_categories, group, values, after(tables, design.max_pairs), strength, out)
+    summed_evidence(design, n_categories, group, values, similarity, strength, out)
     for row in range(first_row, stop_row):
         total = out[0]
         for k in range(1, n_categories):
@@ -86,7 +87,7 @@ def _exemplar_choices(
         if design.scaled or any_below(total, UNDERFLOW):
             for k in range(n_categories):
                 lost = any_below(out[k], UNDERFLOW)
-                log_evidence = evidence_from_logs(design, row, k, values, tables) if lost else log(out[k])
+                log_evidence = evidence_from_logs(design, group, row, k, values) if lost else log(out[k])
                 # Scaling by zero must not give evidence to a category that has none.
                 out[k] = log_evidence * larger(values[RESPONSE_SCALING], 1e-30)
             _choose_from_logs(design, n_categories, out, bias)
@@ -122,10 +123,11 @@ def _mix_in_prototypes(
 def _choices(
     design: Design, n_categories: int, group: int, values: Numbers, tables: Numbers, strength: Numbers, out: Numbers
 ) -> None:
+    """`tables` holds the group's similarities, room for a choice, and the distances to the prototypes."""
     if design.exemplars:
         _exemplar_choices(design, n_categories, group, values, tables, strength, out)
     if design.prototypes:
-        choice = after(tables, 2 * design.max_pairs)
+        choice = after(tables, design.max_pairs)
         _mix_in_prototypes(design, n_categories, group, values, after(choice, n_categories), choice, out)
 
 
@@ -136,7 +138,8 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
     result = after(work, layout.n_coordinates)
     parameters = after(result, design.max_rows * n_categories)
     distance = after(parameters, layout.max_cells * n_slots)
-    similarity = after(distance, design.max_pairs)
+    factors = after(distance, design.max_pairs)
+    similarity = after(factors, (design.max_pairs + 1) * design.orthants)
     prototype_distance = after(similarity, design.max_pairs + n_categories)
     strengths = after(prototype_distance, design.max_rows * n_categories)
     cell_parameters(layout, unit, ATTENTION + design.n_features, work, parameters, zero)
@@ -149,7 +152,7 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
                 strengths[cell * n_lags + lag] = exp(rate * at(design.ages, lag))
 
     first_group, first_prototype = design.unit_groups[unit], design.unit_prototype_pairs[unit]
-    out, measured, measured_for = result, 0, (-1, -1)
+    out, measured, measured_for, factored, factored_for = result, 0, (-1, -1), 0, (-1, -1)
     for group in range(first_group, design.unit_groups[unit + 1]):
         store, cell = at(design.group_store, group), at(design.group_cell, group)
         first_row, stop_row = at(design.group_rows, group), at(design.group_rows, group + 1)
@@ -158,16 +161,20 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
         if design.exemplars and at(design.group_pairs, group) > 0:
             n_pairs, first = at(design.group_pairs, group), at(design.store_pairs, store)
             own_probe = at(design.row_probe, first_row) if at(design.pairs, 2 * first) < 0 else -1
-            if layout.varies[ATTENTION] or measured_for != (store, own_probe):
-                measured, measured_for = 0, (store, own_probe)
-            if measured < n_pairs:
-                measure_pairs(
-                    design, own_probe, first + measured, first + n_pairs, attention, after(distance, measured), zero
-                )
-                measured = n_pairs
-            rate = -values[SENSITIVITY]
-            for pair in range(n_pairs):
-                similarity[pair] = exp(rate * distance[pair])
+            if design.orthants and factors_are_finite(design, values):
+                factored = factored if factored_for == (store, cell) else 0
+                factorised_similarities(design, own_probe, first, factored, n_pairs, values, factors, similarity)
+                factored, factored_for = max(factored, n_pairs), (store, cell)
+            else:
+                if layout.varies[ATTENTION] or measured_for != (store, own_probe):
+                    measured, measured_for = 0, (store, own_probe)
+                if measured < n_pairs:
+                    unmeasured = after(distance, measured)
+                    measure_pairs(design, own_probe, first + measured, first + n_pairs, attention, unmeasured, zero)
+                    measured = n_pairs
+                rate = -values[SENSITIVITY]
+                for pair in range(n_pairs):
+                    similarity[pair] = exp(rate * distance[pair])
         if design.prototypes and (group == first_group or layout.varies[ATTENTION]):
             # All of the unit's distances at once or, if attention changes, only those that this group uses.
             n_wanted = design.unit_prototype_pairs[unit + 1] - first_prototype
@@ -180,8 +187,8 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
 
         strength = after(strengths, cell * n_lags if layout.varies[DECAY] else 0)
         if n_categories == 2:  # a copy in which the loops over categories unroll
-            _choices(design, 2, group, values, distance, strength, out)
+            _choices(design, 2, group, values, similarity, strength, out)
         else:
-            _choices(design, n_categories, group, values, distance, strength, out)
+            _choices(design, n_categories, group, values, similarity, strength, out)
         out = after(out, (stop_row - first_row) * n_categories)
     return result
