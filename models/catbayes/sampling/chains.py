@@ -45,9 +45,10 @@ def advance(
                     tally.jumps[j, k] += jump[j] * jump[k]
         for j in range(len(tuning.rates)):
             for _ in range(int(tuning.rates[j] + rng.random())):
-                direction, step_size = tuning.directions[j], tuning.step_sizes[j]
+                group, direction = tuning.directions.group[j], tuning.directions.vectors[j]
+                sites, step_size = tuning.sites, tuning.step_sizes[j]
                 moved = move_jointly(
-                    design, layout, population, tuning.sites, direction, step_size, state, for_joint, work, rng
+                    design, layout, population, sites, group, direction, step_size, state, for_joint, work, rng
                 )
                 tally.joint[j, 0] += 1
                 tally.joint[j, 1] += moved / CHAINS

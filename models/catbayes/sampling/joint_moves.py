@@ -28,7 +28,7 @@ from catbayes.sampling.sites import (
     whiten,
 )
 from catbayes.sampling.state import CHAINS, State
-from catbayes.sampling.target import Population
+from catbayes.sampling.target import SHARED, Population
 
 
 class JointScratch(NamedTuple):
@@ -87,6 +87,7 @@ def move_jointly(
     layout: Layout,
     population: Population,
     sites: Sites,
+    group: int,
     direction: np.ndarray,
     step_size: float,
     state: State,
@@ -94,7 +95,7 @@ def move_jointly(
     work: np.ndarray,
     rng: np.random.Generator,
 ) -> int:
-    """Gives the number of chains that moved."""
+    """Move one condition or, for SHARED, everybody. Gives the number of chains that moved."""
     candidates, densities, moments, site, component, shares, one, moved, likelihood = scratch
     n_units, size, zero = len(moved), layout.n_coordinates, lanes(0.0)
     new, carried, old, mean, sd = densities[0, 0], densities[0, 1], densities[0, 2], one[0], one[1]
@@ -109,6 +110,8 @@ def move_jointly(
             new[lane], carried[lane] = log_hyperprior(population, candidates[lane]), 0.0
 
     for unit in range(n_units):
+        if group not in (SHARED, population.unit_group[unit]):
+            continue
         for chain in range(CHAINS):
             x = state.units[chain, unit]
             site_shares(sites, unit, x, shares)
@@ -148,7 +151,8 @@ def move_jointly(
             for j in range(len(direction)):
                 state.population[chain, j] = candidates[lane, j]
             for unit in range(n_units):
-                state.log_likelihood[chain, unit] = likelihood[unit, 0, lane]
-                for i in range(size):
-                    state.units[chain, unit, i] = moved[unit, lane, i]
+                if group in (SHARED, population.unit_group[unit]):
+                    state.log_likelihood[chain, unit] = likelihood[unit, 0, lane]
+                    for i in range(size):
+                        state.units[chain, unit, i] = moved[unit, lane, i]
     return n_moved

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from catbayes.kernel.arrays import Design, Layout
 from catbayes.sampling.chains import advance
+from catbayes.sampling.directions import Directions, slow_directions
 from catbayes.sampling.proposals import Proposals, Reference
 from catbayes.sampling.state import CHAINS, State, Tally, Tuning
-from catbayes.sampling.target import Population, prior_quantiles, unit_means
+from catbayes.sampling.target import SHARED, Population, prior_quantiles, unit_means
 
 WINDOWS = (30, 60, 120, 240)  # iterations between adaptations
 SETTLING = 100  # iterations that tune only the joint moves' step sizes
@@ -49,11 +49,11 @@ class Sampler:
         self.proposals = Proposals(design, layout, rng, len(population.design))
         self.n_units, self.size = self.proposals.n_units, self.proposals.size
         self.iterations = 0
-        self._times = np.ones(1)  # autocorrelation times along each direction without joint moves, ascending
         self.slowest = 1.0  # the expected autocorrelation time, in iterations
         n_places = len(population.prior_pieces)
+        directions = Directions(np.eye(n_places), population.place_group, np.ones(n_places))
         self.tuning = Tuning(
-            self.proposals.sites, np.ones(self.n_units, int), np.eye(n_places), np.zeros(n_places), np.ones(n_places)
+            self.proposals.sites, np.ones(self.n_units, int), directions, np.zeros(n_places), np.ones(n_places)
         )
         self._new_tally()
         low, middle, high = prior_quantiles(population, np.array([[0.16], [0.5], [0.84]]))
@@ -107,7 +107,7 @@ class Sampler:
             self._new_tally()
             self.adapt(self.fill(self.room_for(length), adapt=True), search=window in (1, 2))
         # Directions that are slow beside the window were measured badly, so look again for longer.
-        while length < min(_WINDOW_TIMES * self._times[-1], _LONGEST_WINDOW):
+        while length < min(_WINDOW_TIMES * self.tuning.directions.times[-1], _LONGEST_WINDOW):
             length *= 2
             self.adapt(self.fill(self.room_for(WINDOWS[-1]), length // WINDOWS[-1], adapt=True))
         self.settle()
@@ -146,10 +146,11 @@ class Sampler:
     def _drag(self, draws: Draws) -> np.ndarray:
         """How much each unit holds the population back: the long-run variance of its pull on the slowest directions."""
         drag, places = np.zeros(self.n_units), self.population.coordinate_sd
+        slowest = self.tuning.directions
         for vectors, units in zip(draws.population, draws.units, strict=True):
             sd = vectors[:, None, places]
             z = (units - unit_means(self.population, vectors)) / sd
-            for direction, time in zip(self.tuning.directions[-4:], self._times[-4:], strict=True):
+            for direction, time in zip(slowest.vectors[-4:], slowest.times[-4:], strict=True):
                 pull = ((z * unit_means(self.population, direction) + (z**2 - 1) * direction[places]) / sd).sum(axis=-1)
                 centred = pull - pull.mean(axis=0)
                 batches = centred[: len(pull) // 10 * 10].reshape(10, -1, self.n_units).mean(axis=1)
@@ -165,24 +166,22 @@ class Sampler:
         effort[:] = np.round(np.max(wanted, axis=0)).clip(1, MAX_EFFORT)
 
     def _direct_joint_moves(self, vectors: np.ndarray) -> None:
-        """Find where the population's own steps are small beside its spread, and share joint moves among those."""
         n_places = vectors.shape[-1]
         spread = np.atleast_2d(np.cov(vectors.reshape(-1, n_places).T))
         jumps = (self.tally.jumps + np.tril(self.tally.jumps, -1).T) / (CHAINS * self._tallied)
         # Short windows overstate correlations, which would invent slow directions.
         keep = 1 / (1 + n_places / (CHAINS * self._tallied))
         spread, jumps = (keep * m + (1 - keep) * np.diag(np.diag(m) + 1e-300) for m in (spread, jumps))
-        ratios, axes = scipy.linalg.eigh(spread, jumps)
-        times = np.maximum(4 * ratios - 1, 1)
-        self.tuning.directions[:] = (spread @ axes / np.sqrt(ratios)).T
+        self.tuning = self.tuning._replace(directions=slow_directions(spread, jumps, self.population.place_group))
         self.tuning.step_sizes[:] = 1.0
-        self._times = times
         self._share_joint_moves(np.full(n_places, _JOINT_GAIN))
 
     def _share_joint_moves(self, gain: np.ndarray) -> None:
         """Choose the rates that make an effective draw cheapest. `gain` is how much one move decorrelates."""
-        targets = np.geomspace(_SHORTEST_TIME, self._times[-1] + _SHORTEST_TIME, 40)[:, None]
-        rates = (1 / targets - 1 / self._times).clip(0) / gain
-        best = np.argmin((0.5 + self.tuning.effort.mean() + rates.sum(axis=1)) * (targets[:, 0] + _SHORTEST_TIME))
-        self.tuning.rates[:] = np.maximum(rates[best], 0.1 * self._times / self._times.sum())
+        _, group, times = self.tuning.directions
+        passes = np.where(group == SHARED, 1, (group[:, None] == self.population.unit_group[: self.n_units]).mean(1))
+        targets = np.geomspace(_SHORTEST_TIME, times[-1] + _SHORTEST_TIME, 40)[:, None]
+        rates = (1 / targets - 1 / times).clip(0) / gain
+        best = np.argmin((0.5 + self.tuning.effort.mean() + rates @ passes) * (targets[:, 0] + _SHORTEST_TIME))
+        self.tuning.rates[:] = np.maximum(rates[best], 0.1 * times / times.sum())
         self.slowest = targets[best, 0]

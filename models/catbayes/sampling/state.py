@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from catbayes.sampling.directions import Directions
 from catbayes.sampling.sites import Sites
 
 CHAINS = 4  # they advance together, and each takes two of the kernel's eight lanes
@@ -18,7 +19,7 @@ class State(NamedTuple):
 class Tuning(NamedTuple):
     sites: Sites
     effort: np.ndarray  # (units,): pairs of proposals per iteration
-    directions: np.ndarray  # (directions, vector), for joint moves
+    directions: Directions  # for joint moves
     rates: np.ndarray  # joint moves per iteration along each
     step_sizes: np.ndarray
 

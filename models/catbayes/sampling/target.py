@@ -11,6 +11,7 @@ from catbayes.hierarchy import Hierarchy
 if TYPE_CHECKING:
     from catbayes.model import CategoryModel
 
+SHARED = -1
 _NODES = np.array([1 / 6, 1 / 2, 5 / 6])
 _LADDER = np.geomspace(1e-12, 1e12, 2500)
 
@@ -22,6 +23,8 @@ class Population(NamedTuple):
     coordinate_coefficients: np.ndarray  # where each coordinate's coefficients start
     coordinate_sd: np.ndarray  # each coordinate's place in the vector
     axes: np.ndarray  # (coefficients, coefficients): rows are directions that the design makes independent
+    unit_group: np.ndarray  # each unit's condition
+    place_group: np.ndarray  # (vector,): the only condition that a place affects, or SHARED
     # Each log prior is piecewise quadratic: exact for normal and half-normal priors, and close for any other.
     prior_pieces: np.ndarray  # (vector, 2): first piece and end
     knots: np.ndarray  # (pieces, 2): left end and width
@@ -66,6 +69,15 @@ def _tabulate(model: "CategoryModel", name: str, contrast: np.ndarray | None) ->
     return knots[inside], log_density[inside] @ np.linalg.inv(np.vander(_NODES, increasing=True)).T
 
 
+def _groups(design: np.ndarray, condition: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """With one condition there is nothing to separate."""
+    place_group = np.full(size, SHARED)
+    for place, column in enumerate(design.T):
+        if condition.max() > 0 and len(reached := np.unique(condition[column != 0])) == 1:
+            place_group[place] = reached[0]
+    return condition, place_group
+
+
 def population_of(model: "CategoryModel") -> Population:
     hierarchy = model.hierarchy
     where = places(hierarchy)
@@ -91,7 +103,8 @@ def population_of(model: "CategoryModel") -> Population:
         axes[start:stop, start:stop] = np.linalg.eigh(design.T @ design)[1].T
     knots, quadratics = (np.concatenate(part) for part in zip(*tables, strict=True))
     design = np.ascontiguousarray(np.hstack(designs))
-    return Population(design, starts, np.array(coordinate_sd), axes, prior_pieces, knots, quadratics)
+    groups = _groups(design, np.unique(hierarchy.units["condition"], return_inverse=True)[1], size)
+    return Population(design, starts, np.array(coordinate_sd), axes, *groups, prior_pieces, knots, quadratics)
 
 
 def prior_quantiles(population: Population, levels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,32 @@
+"""Find where the population's own steps are small beside its spread: the directions that joint moves take."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from catbayes.sampling.target import SHARED
+
+
+class Directions(NamedTuple):
+    """Slowest last. One that changes only a condition's own parameters needs a pass over only its people."""
+
+    vectors: np.ndarray  # (directions, population vector), one posterior SD long
+    group: np.ndarray  # the condition that each moves, or SHARED
+    times: np.ndarray  # autocorrelation times without joint moves
+
+
+def slow_directions(spread: np.ndarray, jumps: np.ndarray, place_group: np.ndarray) -> Directions:
+    """`spread` is the covariance of the population vector, and `jumps` that of its steps."""
+    # Conditions' parameters follow the shared ones by regression. In what is left, conditions are independent.
+    shared, follow = place_group == SHARED, np.eye(len(spread))
+    follow[shared] = np.linalg.solve(spread[np.ix_(shared, shared)], spread[shared])
+    residual = np.linalg.inv(follow)
+    spread, jumps = (residual.T @ matrix @ residual for matrix in (spread, jumps))
+    vectors, times = np.empty(spread.shape), np.empty(len(spread))
+    for group in np.unique(place_group):
+        own = place_group == group
+        ratios, axes = scipy.linalg.eigh(block := spread[np.ix_(own, own)], jumps[np.ix_(own, own)])
+        vectors[own], times[own] = (block @ axes / np.sqrt(ratios)).T @ follow[own], np.maximum(4 * ratios - 1, 1)
+    order = np.argsort(times, kind="stable")
+    return Directions(vectors[order], place_group[order], times[order])
