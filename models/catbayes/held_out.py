@@ -15,9 +15,10 @@ from catbayes.files import Location
 from catbayes.frequencies import model_frequencies
 from catbayes.hierarchy import Hierarchy, build_hierarchy
 from catbayes.results import Results
-from catbayes.sampling.proposals import Proposals, Reference
+from catbayes.sampling.proposals import Proposals
 from catbayes.sampling.sampler import Sampler
 from catbayes.sampling.target import Population, unit_means
+from catbayes.sampling.tuning import reference_for
 from catbayes.settings import Sampling, Settings
 from catbayes.storage import data_digest, digest, fit_digest
 from catbayes.trials import validate
@@ -63,9 +64,7 @@ def integrate(
     """
     vectors = vectors[rng.permutation(len(vectors))[np.arange(_BATCHES * _POPULATIONS) % len(vectors)]]
     means, sds = unit_means(population, vectors), vectors[:, population.coordinate_sd]
-    reference = Reference(
-        means.mean(axis=0), np.sqrt(np.quantile(sds, 0.75, axis=0) ** 2 + means.var(axis=0).mean(axis=0))
-    )
+    reference = reference_for(population, vectors)
     proposals = Proposals(hierarchy.arranged.design, hierarchy.layout, rng)
     proposals.start(reference, units)
     for round_ in range(_ROUNDS):

@@ -1,4 +1,4 @@
-"""One iteration of all four chains."""
+"""Sweeps of all four chains."""
 
 from math import exp
 
@@ -8,7 +8,7 @@ from catbayes.jit import entry
 from catbayes.kernel.arrays import Design, Layout
 from catbayes.sampling.joint_moves import joint_scratch, move_jointly
 from catbayes.sampling.participant_moves import move_participants, participant_scratch
-from catbayes.sampling.population_moves import update_population
+from catbayes.sampling.population_moves import lift_index, update_population
 from catbayes.sampling.state import CHAINS, State, Tally, Tuning
 from catbayes.sampling.target import Population
 
@@ -23,7 +23,7 @@ def advance(
     tuning: Tuning,
     state: State,
     tally: Tally,
-    iterations: int,
+    sweeps: int,
     adapt: bool,
     work: np.ndarray,
     rng: np.random.Generator,
@@ -32,13 +32,17 @@ def advance(
     n_places = state.population.shape[1]
     jump, for_population = np.empty(n_places), np.empty((4, max(n_places, len(tuning.effort))))
     for_participants, for_joint = participant_scratch(tuning.sites), joint_scratch(tuning.sites, n_places)
-    for _ in range(iterations):
+    for _ in range(sweeps):
         move_participants(design, layout, population, tuning, state, tally, for_participants, work, rng)
         for chain in range(CHAINS):
             vector = state.population[chain]
             for j in range(n_places):
                 jump[j] = vector[j]
             update_population(population, vector, state.units[chain], for_population, rng)
+            place = population.lapse_sd % n_places
+            sd, squares = vector[place], for_population[2, place]
+            population.lapse_tally[lift_index(population, sd), 0] += 1
+            population.lapse_tally[lift_index(population, sd), 1] += squares / sd**2 - len(tuning.effort)
             for j in range(n_places):
                 jump[j] -= vector[j]
                 for k in range(j + 1):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from catbayes.sampling.target import SHARED
+from catbayes.sampling.target import SHARED, Population
 
 
 class Directions(NamedTuple):
@@ -13,11 +13,13 @@ class Directions(NamedTuple):
 
     vectors: np.ndarray  # (directions, population vector), one posterior SD long
     group: np.ndarray  # the condition that each moves, or SHARED
+    cost: np.ndarray  # the share of the units that each moves
     times: np.ndarray  # autocorrelation times without joint moves
 
 
-def slow_directions(spread: np.ndarray, jumps: np.ndarray, place_group: np.ndarray) -> Directions:
+def slow_directions(population: Population, spread: np.ndarray, jumps: np.ndarray) -> Directions:
     """`spread` is the covariance of the population vector, and `jumps` that of its steps."""
+    place_group, unit_group = population.place_group, population.unit_group[: len(population.design)]
     # Conditions' parameters follow the shared ones by regression. In what is left, conditions are independent.
     shared, follow = place_group == SHARED, np.eye(len(spread))
     follow[shared] = np.linalg.solve(spread[np.ix_(shared, shared)], spread[shared])
@@ -29,4 +31,5 @@ def slow_directions(spread: np.ndarray, jumps: np.ndarray, place_group: np.ndarr
         ratios, axes = scipy.linalg.eigh(block := spread[np.ix_(own, own)], jumps[np.ix_(own, own)])
         vectors[own], times[own] = (block @ axes / np.sqrt(ratios)).T @ follow[own], np.maximum(4 * ratios - 1, 1)
     order = np.argsort(times, kind="stable")
-    return Directions(vectors[order], place_group[order], times[order])
+    cost = np.where(place_group == SHARED, 1.0, (place_group[:, None] == unit_group).mean(axis=1))
+    return Directions(vectors[order], place_group[order], cost[order], times[order])

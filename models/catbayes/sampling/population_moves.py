@@ -10,6 +10,11 @@ from catbayes.sampling.target import Population
 
 
 @hot
+def lift_index(population: Population, sd: float) -> int:
+    return int(min(sd / population.lift_step, len(population.lift) - 1))
+
+
+@hot
 def log_prior(population: Population, place: int, x: float) -> float:
     low, high = population.prior_pieces[place, 0], population.prior_pieces[place, 1]
     while high - low > 1:
@@ -18,7 +23,9 @@ def log_prior(population: Population, place: int, x: float) -> float:
     t = (x - population.knots[low, 0]) / population.knots[low, 1]
     if not 0 <= t <= 1 + 1e-9:
         return -inf
-    return population.quadratics[low, 0] + t * (population.quadratics[low, 1] + t * population.quadratics[low, 2])
+    level = population.lift[lift_index(population, x)] if place == population.lapse_sd else 0.0
+    level += population.quadratics[low, 0]
+    return level + t * (population.quadratics[low, 1] + t * population.quadratics[low, 2])
 
 
 @hot
@@ -78,7 +85,8 @@ def update_population(
     scratch: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """`scratch` has four rows, each as long as the units and as the vector."""
+    """`scratch` has four rows, each as long as the units and as the vector. The third is left with
+    the sum of squared residuals behind each SD."""
     n_units, size = units.shape
     n_coefficients = len(population.axes)
     residual, along, squares, n_residuals = scratch[0], scratch[1], scratch[2], scratch[3]

@@ -8,7 +8,8 @@ from tqdm.auto import tqdm
 
 from catbayes.convergence import diagnose, summarise_convergence
 from catbayes.hierarchy import Hierarchy
-from catbayes.sampling.sampler import Draws, Sampler
+from catbayes.sampling.sampler import Sampler
+from catbayes.sampling.state import Draws
 from catbayes.sampling.variables import participant_variables, population_variables
 
 _ALL = ("r_hat", "ess_bulk", "ess_tail")

@@ -16,6 +16,12 @@ class State(NamedTuple):
     log_likelihood: np.ndarray  # (chains, units)
 
 
+class Draws(NamedTuple):
+    population: np.ndarray  # (chains, draws, vector)
+    units: np.ndarray  # (chains, draws, units, coordinates)
+    log_likelihood: np.ndarray  # (chains, draws)
+
+
 class Tuning(NamedTuple):
     sites: Sites
     effort: np.ndarray  # (units,): pairs of proposals per iteration

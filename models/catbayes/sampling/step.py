@@ -75,6 +75,6 @@ class ModeStep(BlockedStep):
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         sampler = self._sampler = self._sampler or self.warmed_up()
-        sampler.advance(int(np.ceil(sampler.slowest)))
-        population, units, likelihood = (part[0] for part in sampler.state)
-        return self.point(population, units), [{"total_log_likelihood": likelihood.sum()}]
+        draws = sampler.fill(sampler.room_for(1), int(np.ceil(sampler.slowest)))
+        population, units, likelihood = (part[0, 0] for part in draws)
+        return self.point(population, units), [{"total_log_likelihood": likelihood}]
