@@ -31,7 +31,10 @@ def advance(
     """`work` is the kernel's workspace, as (numbers, lanes)."""
     n_places = state.population.shape[1]
     jump, for_population = np.empty(n_places), np.empty((4, max(n_places, len(tuning.effort))))
-    for_participants, for_joint = participant_scratch(tuning.sites), joint_scratch(tuning.sites, n_places)
+    for_participants, for_joint = (
+        participant_scratch(tuning.sites, tuning.surrogates),
+        joint_scratch(tuning.sites, n_places),
+    )
     for _ in range(sweeps):
         move_participants(design, layout, population, tuning, state, tally, for_participants, work, rng)
         for chain in range(CHAINS):

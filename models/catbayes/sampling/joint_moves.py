@@ -4,7 +4,7 @@ A participant keeps their standardised place within one component of their mixtu
 put, and the poorly measured follow the population, so neither case slows the chain.
 """
 
-from math import exp, inf, log
+from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from catbayes.kernel.arrays import Design, Layout
 from catbayes.kernel.evaluate import batch_log_likelihood
 from catbayes.kernel.numbers import Number, after, lanes, numbers
 from catbayes.kernel.vector_math import WIDTH
+from catbayes.sampling.choice import choose_candidate
 from catbayes.sampling.population_moves import log_hyperprior, unit_population
 from catbayes.sampling.sites import (
     RESPONSIBILITY,
@@ -143,11 +144,9 @@ def move_jointly(
     n_moved = 0
     for chain in range(CHAINS):
         a, b = new[2 * chain] + carried[2 * chain], new[2 * chain + 1] + carried[2 * chain + 1]
-        top = max(a, b, old[chain])
-        first, second, here = exp(a - top), exp(b - top), exp(old[chain] - top)
-        lane = 2 * chain + (rng.random() * (first + second) >= first)
-        if rng.random() * (here + (first if lane % 2 else second)) < first + second:
-            n_moved += 1
+        chosen = choose_candidate(old[chain], a, b, rng)
+        if chosen >= 0:
+            lane, n_moved = 2 * chain + chosen, n_moved + 1
             for j in range(len(direction)):
                 state.population[chain, j] = candidates[lane, j]
             for unit in range(n_units):

@@ -20,11 +20,14 @@ from catbayes.sampling.sites import (
     redraw_few,
 )
 from catbayes.sampling.state import CHAINS, State, Tally, Tuning
+from catbayes.sampling.surrogate_moves import SurrogateScratch, move_by_surrogate, surrogate_scratch
+from catbayes.sampling.surrogates import Surrogates
 from catbayes.sampling.target import Population
 
 EVEN_SHARE = 0.2  # of proposals are spread over all components, however light
 # A chain's second lane is always an independent draw. Its first is one of these, or another such draw.
 REDRAW_SHARE, NEARBY_SHARE = 0.3, 0.3
+SURROGATE_SHARE = 0.8  # of all passes, where there are surrogates
 
 
 class ParticipantScratch(NamedTuple):
@@ -34,10 +37,11 @@ class ParticipantScratch(NamedTuple):
     likelihood: np.ndarray  # (1, lanes)
     # log(population / mixture) at each proposal and at each chain's state, and each proposal's kind.
     notes: np.ndarray
+    walks: SurrogateScratch
 
 
 @helper
-def participant_scratch(sites: Sites) -> ParticipantScratch:
+def participant_scratch(sites: Sites, surrogates: Surrogates) -> ParticipantScratch:
     banks, rows, _ = mixture_space(sites).shape
     size = sites.shift.shape[2]
     mixtures = aligned_rows(CHAINS * banks, rows).reshape(CHAINS, banks, rows, WIDTH)
@@ -47,6 +51,7 @@ def participant_scratch(sites: Sites) -> ParticipantScratch:
         np.empty((WIDTH, size)),
         aligned_rows(1, 1)[0],
         np.empty((3, WIDTH)),
+        surrogate_scratch(surrogates),
     )
 
 
@@ -62,13 +67,18 @@ def move_participants(
     work: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    mixtures, moments, proposed, likelihood, notes = scratch
+    mixtures, moments, proposed, likelihood, notes, walks = scratch
     mean, sd, there, here, kind = moments[0], moments[1], notes[0], notes[1], notes[2]
     for unit in range(len(tuning.effort)):
         for chain in range(CHAINS):
             unit_population(population, state.population[chain], unit, mean[chain], sd[chain])
             prepare(tuning.sites, unit, mean[chain], sd[chain], EVEN_SHARE, mixtures[chain])
         for _ in range(tuning.effort[unit]):
+            if len(tuning.surrogates.forms) and rng.random() < SURROGATE_SHARE:
+                moved = move_by_surrogate(design, layout, tuning.surrogates, unit, moments, state, walks, work, rng)
+                tally.independent[unit, 0] += CHAINS
+                tally.independent[unit, 1] += moved
+                continue
             for lane in range(WIDTH):
                 chain = lane // 2
                 x, y, mixture = state.units[chain, unit], proposed[lane], mixtures[chain]

@@ -10,6 +10,7 @@ from catbayes.sampling.chains import advance
 from catbayes.sampling.directions import slow_directions
 from catbayes.sampling.proposals import Proposals, Reference
 from catbayes.sampling.state import CHAINS, Draws, State, Tally, Tuning
+from catbayes.sampling.surrogates import empty_surrogates
 from catbayes.sampling.target import Population, prior_quantiles, unit_means
 from catbayes.sampling.tuning import reference_for, share_effort, share_joint_moves
 
@@ -47,8 +48,9 @@ class Sampler:
         self._profile: Profile | None = None
         n_places = len(population.prior_pieces)
         directions = slow_directions(population, np.eye(n_places), np.eye(n_places))
+        surrogates, effort = empty_surrogates(population.attention, self.size, self.n_units), np.ones(self.n_units, int)
         self.tuning = Tuning(
-            self.proposals.sites, np.ones(self.n_units, int), directions, np.zeros(n_places), np.ones(n_places)
+            self.proposals.sites, surrogates, effort, directions, np.zeros(n_places), np.ones(n_places)
         )
         self._new_tally()
         low, middle, high = prior_quantiles(population, np.array([[0.16], [0.5], [0.84]]))
@@ -129,7 +131,7 @@ class Sampler:
     def warm_up(self) -> None:
         everyone = np.arange(self.n_units)
         self.proposals.start(self.reference, everyone, lambda: self.tick(0))
-        self.proposals.refine(self.reference, everyone)
+        self.proposals.refine(self.reference, everyone, None, self.tuning.surrogates)
         self.advance(10)
         for window, length in enumerate(WINDOWS):
             self._new_tally()
@@ -200,13 +202,15 @@ class Sampler:
 
         visited = draws.units[:, :: max(draws.units.shape[1] // 64, 1)].reshape(-1, self.n_units, self.size)
         known = dict(enumerate(visited.swapaxes(0, 1)))
-        self.proposals.refine(self.reference, np.arange(self.n_units), known)
-        hard = np.flatnonzero((self.proposals.efficiency < 0.3) | (self.tuning.effort > 2))
+        self.proposals.refine(self.reference, np.arange(self.n_units), known, self.tuning.surrogates)
+        # Where surrogates do most of the work, every unit's sites are poor, and few repay more fitting.
+        poor = 0.0 if len(self.tuning.surrogates.forms) else 0.3
+        hard = np.flatnonzero((self.proposals.efficiency < poor) | (self.tuning.effort > 2))
         if suspects is not None:
             searched = suspects if len(suspects) else hard
             known |= self.proposals.search(self.reference, searched, len(visited))
         self.proposals.refine(self.reference, hard, known)
-        self.proposals.refine(self.reference, np.flatnonzero(self.proposals.efficiency < 0.1), known)
+        self.proposals.refine(self.reference, np.flatnonzero(self.proposals.efficiency < poor / 3), known)
 
     def _direct_joint_moves(self, vectors: np.ndarray) -> None:
         n_places = vectors.shape[-1]

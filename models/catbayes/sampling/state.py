@@ -6,6 +6,7 @@ import numpy as np
 
 from catbayes.sampling.directions import Directions
 from catbayes.sampling.sites import Sites
+from catbayes.sampling.surrogates import Surrogates
 
 CHAINS = 4  # they advance together, and each takes two of the kernel's eight lanes
 
@@ -24,6 +25,7 @@ class Draws(NamedTuple):
 
 class Tuning(NamedTuple):
     sites: Sites
+    surrogates: Surrogates
     effort: np.ndarray  # (units,): pairs of proposals per iteration
     directions: Directions  # for joint moves
     rates: np.ndarray  # joint moves per iteration along each

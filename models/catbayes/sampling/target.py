@@ -23,6 +23,7 @@ class Population(NamedTuple):
     design: np.ndarray  # (units, coefficients)
     coordinate_coefficients: np.ndarray  # where each coordinate's coefficients start
     coordinate_sd: np.ndarray  # each coordinate's place in the vector
+    attention: np.ndarray  # its coordinates
     axes: np.ndarray  # (coefficients, coefficients): rows are directions that the design makes independent
     unit_group: np.ndarray  # each unit's condition
     place_group: np.ndarray  # (vector,): the only condition that a place affects, or SHARED
@@ -112,7 +113,8 @@ def population_of(model: "CategoryModel") -> Population:
     groups = _groups(design, np.unique(hierarchy.units["condition"], return_inverse=True)[1], size)
     priors, lapse_sd = (prior_pieces, knots, quadratics), where["lapse_sd"].item() if "lapse_sd" in where else -1
     bridge = lapse_sd, 1.0, np.zeros(_LIFT_STEPS), np.zeros((_LIFT_STEPS, 2))
-    population = Population(design, starts, np.array(coordinate_sd), axes, *groups, *priors, *bridge)
+    attention = np.r_[hierarchy.coordinates.get("attention", slice(0))]
+    population = Population(design, starts, np.array(coordinate_sd), attention, axes, *groups, *priors, *bridge)
     widest = min(1.5 * prior_quantiles(population, np.array(0.999))[lapse_sd], _WIDEST_SD)
     return population._replace(lift_step=float(widest) / _LIFT_STEPS)
 
