@@ -14,9 +14,11 @@ from scipy.special import softmax
 
 import catbayes
 from catbayes import InputError, ModeStep, build_model
+from catbayes.prediction import unit_probabilities
 from catbayes.sampling.population_moves import log_hyperprior, unit_population
 from catbayes.sampling.sampler import Sampler
 from catbayes.sampling.sites import log_population
+from catbayes.sampling.variables import population_variables
 from catbayes.trials import validate
 from designs import small_design, small_fit, small_study
 from oracle import Oracle
@@ -155,3 +157,77 @@ def test_the_seed_fixes_the_draws():
 def test_a_spent_budget_is_not_convergence():
     fit = catbayes.fit(small_study(), "mixture", draws=50, max_iterations=1, progress=False)
     assert fit.attrs["converged"] == 0 and not catbayes.compare([fit])["converged"][0]
+
+
+def weak_study(n_features):
+    """So few responses that draws from the prior, weighted by their likelihood, are an accurate posterior."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.random((36, n_features)), columns=[f"x{m + 1}" for m in range(n_features)])
+    table["participant"], table["condition"] = np.repeat(list("abc"), 12), np.repeat(list("xxy"), 12)
+    table["feedback"] = np.where(table["x1"] > 0.5, "A", "B")
+    values = {"sensitivity": 15, "attention": np.eye(n_features)[0]}
+    return catbayes.simulate(validate(table, need_responses=False), "exemplar", set=values, seed=0)
+
+
+@pytest.mark.parametrize("move", ["surrogates", "lift", "one condition"])
+def test_each_move_keeps_the_posterior(move):
+    priors = {"attention_sd": "HalfNormal(2)"}
+    model = build_model(weak_study(9 if move == "surrogates" else 2), "exemplar", learning=False, priors=priors)
+    hierarchy, n = model.hierarchy, 200_000
+    drawn = pm.draw(model.free_RVs, 1, mode=Mode("py", "None"))
+    shapes, rng = (
+        {rv.name: np.shape(value) for rv, value in zip(model.free_RVs, drawn, strict=True)},
+        np.random.default_rng(1),
+    )
+    prior = {name: rng.standard_normal((n, *shape)) for name, shape in shapes.items()}
+    for name, own in hierarchy.priors.items():
+        centre = own.args[0] if own.family == "Normal" else 0
+        prior[name] = centre + own.args[-1] * (np.abs(prior[name]) if own.family == "HalfNormal" else prior[name])
+    units, trials = hierarchy.vectors(prior), hierarchy.trials
+    p = np.concatenate(list(unit_probabilities(hierarchy.arranged, hierarchy.layout, units)))
+    weights = p[hierarchy.arranged.row, trials["response"].cat.codes].prod(axis=0)
+    weights /= weights.sum()
+
+    sampler = ModeStep(model=model, rng=0).warmed_up()
+    assert bool(len(sampler.tuning.surrogates.forms)) == (move == "surrogates")
+    if move == "lift":
+        sampler.population.lift[:] = np.linspace(0, 10, len(sampler.population.lift)).clip(max=3)
+    if move == "one condition":
+        sampler.tuning.rates[:] = 2 * (sampler.tuning.directions.group >= 0)
+    draws = sampler.fill(sampler.room_for(4000), 3)
+    posterior = population_variables(hierarchy, draws.population)
+    pairs = [(posterior[name].values, prior[name]) for name in hierarchy.priors if name != "attention_mean"]
+    for ours, theirs in [*pairs, (draws.units, units), (np.abs(draws.units), np.abs(units))]:
+        expected = np.tensordot(weights, theirs, 1)
+        error = np.hypot(standard_error(ours), np.sqrt(np.tensordot(weights**2, (theirs - expected) ** 2, 1)))
+        assert (np.abs(ours.mean(axis=(0, 1)) - expected) < 4 * error).all()
+        assert (error < 0.06 * ours.std(axis=(0, 1))).all()
+
+
+def test_both_readings_of_people_at_chance_get_their_weight():
+    """Only sensitivity and lapse vary, so each person can be integrated on a grid, and then the two SDs."""
+    rng, people = np.random.default_rng(0), 40
+    values = pd.DataFrame({"participant": [f"p{i}" for i in range(people)]})
+    values = values.assign(lapse=np.where(values.index < 8, 1.0, 0.1), sensitivity=rng.lognormal(1.8, 0.7, people))
+    design, fixed = small_design(people, 60).drop(columns="condition"), {"attention": [0.4, 0.3, 0.3]}
+    trials = catbayes.simulate(design, "exemplar", parameters=values, set=fixed, seed=rng)
+    priors = {"sensitivity_mean": "Normal(1.8, 0.001)", "lapse_mean": "Normal(-2.2, 0.001)"}
+    model = build_model(trials, "exemplar", learning=False, set=fixed, priors=priors | {"lapse_sd": "HalfNormal(0.38)"})
+
+    axis, sds = np.linspace(-10, 10, 201), np.arange(0.05, 4, 0.05)
+    grid = np.stack(np.meshgrid(1.8 + axis, -2.2 + axis, indexing="ij"), axis=-1).reshape(-1, 1, 2)
+    arranged, normal = model.hierarchy.arranged, softmax(-0.5 * (axis / sds[:, None]) ** 2, axis=1)
+    log_density = stats.halfnorm.logpdf(sds)[:, None] + stats.halfnorm.logpdf(sds, scale=0.38)
+    for unit, p in enumerate(unit_probabilities(arranged, model.hierarchy.layout, grid.repeat(people, axis=1))):
+        chosen = arranged.design.row_responses[arranged.unit_rows[unit] : arranged.unit_rows[unit + 1]]
+        likelihood = softmax(np.tensordot(chosen, np.log(p), 2)).reshape(len(axis), -1)
+        log_density += np.log(normal @ likelihood @ normal.T + 1e-300)
+    density = softmax(log_density).sum(axis=0)
+    expected = density[sds > 1.3].sum()
+
+    sampler = ModeStep(model=model, rng=0).warmed_up()
+    guessing = sampler.fill(sampler.room_for(3000), 3).population[..., sampler.population.lapse_sd] > 1.3
+    assert sampler.population.lift.any()
+    assert 0.02 < expected < 0.98
+    assert standard_error(guessing) < 0.03
+    assert abs(guessing.mean() - expected) < 3.5 * standard_error(guessing)

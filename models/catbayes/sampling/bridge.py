@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import softmax
 
 from catbayes.kernel.arrays import Design
-from catbayes.sampling.target import Population
+from catbayes.sampling.target import LIFT_STEP, Population
 
 GUESSING_SD = 3.0  # about what a few guessers among careful people need
 _CAREFUL_SD = 1.0  # below this, nobody can be guessing
@@ -38,11 +38,11 @@ class Profile:
     """
 
     def __init__(self, population: Population, smoothing: float) -> None:
-        self.sd = (np.arange(len(population.lift)) + 0.5) * population.lift_step
+        self.sd = (np.arange(len(population.lift)) + 0.5) * LIFT_STEP
         first, stop = population.prior_pieces[population.lapse_sd]
         middles, levels = population.knots[first:stop] @ [1, 0.5], population.quadratics[first:stop] @ [1, 0.5, 0.25]
         self._log_prior = np.interp(self.sd, middles, levels)
-        self._smoothing = max(smoothing, _FINEST) / population.lift_step
+        self._smoothing = max(smoothing, _FINEST) / LIFT_STEP
         self._tally = population.lapse_tally
 
     def density(self) -> np.ndarray:

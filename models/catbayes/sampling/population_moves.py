@@ -6,12 +6,12 @@ import numpy as np
 
 from catbayes.jit import hot
 from catbayes.kernel.numbers import at, short_loop
-from catbayes.sampling.target import Population
+from catbayes.sampling.target import LIFT_STEP, Population
 
 
 @hot
 def lift_index(population: Population, sd: float) -> int:
-    return int(min(sd / population.lift_step, len(population.lift) - 1))
+    return int(min(sd / LIFT_STEP, len(population.lift) - 1))
 
 
 @hot

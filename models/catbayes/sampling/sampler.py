@@ -11,7 +11,7 @@ from catbayes.sampling.directions import slow_directions
 from catbayes.sampling.proposals import Proposals, Reference
 from catbayes.sampling.state import CHAINS, Draws, State, Tally, Tuning
 from catbayes.sampling.surrogates import empty_surrogates
-from catbayes.sampling.target import Population, prior_quantiles, unit_means
+from catbayes.sampling.target import LIFT_STEP, Population, prior_quantiles, unit_means
 from catbayes.sampling.tuning import reference_for, share_effort, share_joint_moves
 
 WINDOWS = (30, 60, 120, 240)  # iterations between adaptations
@@ -109,7 +109,7 @@ class Sampler:
         last, patience = State(*(part.copy() for part in self.state)), 10 * total + 5000
         while (done := counts.min()) < total:
             self._sweep(1)
-            steps = self.state.population[:, self.population.lapse_sd] / self.population.lift_step
+            steps = self.state.population[:, self.population.lapse_sd] / LIFT_STEP
             counted = self.rng.exponential(size=CHAINS) >= lift.take(steps.astype(int), mode="clip")
             for chain in np.flatnonzero(counted & (counts < total)):
                 counts[chain] += 1

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 SHARED = -1
 _NODES = np.array([1 / 6, 1 / 2, 5 / 6])
-_LIFT_STEPS, _WIDEST_SD = 400, 12.0
+LIFT_STEPS, LIFT_STEP = 400, 0.02
 _LADDER = np.geomspace(1e-12, 1e12, 2500)
 
 
@@ -33,7 +33,6 @@ class Population(NamedTuple):
     quadratics: np.ndarray  # (pieces, 3), in the position within the piece
     # See bridge.py.
     lapse_sd: int  # its place, or -1 if the lapse is fixed
-    lift_step: float
     lift: np.ndarray  # at each step of that SD from zero, and as at the last step beyond them
     lapse_tally: np.ndarray  # (steps, 2): visits, and the sum of their log densities' slopes with respect to log SD
 
@@ -111,12 +110,11 @@ def population_of(model: "CategoryModel") -> Population:
     knots, quadratics = (np.concatenate(part) for part in zip(*tables, strict=True))
     design = np.ascontiguousarray(np.hstack(designs))
     groups = _groups(design, np.unique(hierarchy.units["condition"], return_inverse=True)[1], size)
-    priors, lapse_sd = (prior_pieces, knots, quadratics), where["lapse_sd"].item() if "lapse_sd" in where else -1
-    bridge = lapse_sd, 1.0, np.zeros(_LIFT_STEPS), np.zeros((_LIFT_STEPS, 2))
     attention = np.r_[hierarchy.coordinates.get("attention", slice(0))]
-    population = Population(design, starts, np.array(coordinate_sd), attention, axes, *groups, *priors, *bridge)
-    widest = min(1.5 * prior_quantiles(population, np.array(0.999))[lapse_sd], _WIDEST_SD)
-    return population._replace(lift_step=float(widest) / _LIFT_STEPS)
+    lapse_sd = where["lapse_sd"].item() if "lapse_sd" in where else -1
+    bridge = lapse_sd, np.zeros(LIFT_STEPS), np.zeros((LIFT_STEPS, 2))
+    priors = prior_pieces, knots, quadratics
+    return Population(design, starts, np.array(coordinate_sd), attention, axes, *groups, *priors, *bridge)
 
 
 def prior_quantiles(population: Population, levels: np.ndarray) -> np.ndarray:
