@@ -107,3 +107,14 @@ def test_clear_misfit_is_reported_and_a_good_fit_is_not(tmp_path):
     found = {model: verdict.misfit(model, own, own["p"].iloc[0]) for model, own in shares.groupby("model")}
     assert "clearly misfits" in found["prototype"] and found["exemplar"] is None
     assert verdict.inseparable(fits | {"twin": fits["exemplar"]}, trials) == ["exemplar from twin"]
+
+
+def test_a_conditions_winner_must_survive_the_rivals_there(tmp_path):
+    forgets = cb.simulate(design(CUBE, "AAABABBB"), "forgetting", set={"sensitivity": 6, "decay": 2}, seed=1)
+    parts = {"forgets": forgets, "counts": TRAPS["exemplar_every"]()}
+    trials = pd.concat(own.assign(condition=name, participant=name + own["participant"]) for name, own in parts.items())
+    fits = cb.fit_all(validate(trials.reset_index(drop=True)), tmp_path, "exemplar,forgetting", learning=False, cores=1)
+    answers = Findings(fits, tmp_path, {"cores": 1}).condition_answers
+    assert answers["forgets"].startswith("The forgetting model predicts best")
+    assert answers["counts"].startswith("No verdict: forgetting scores best here")
+    assert "a trace for every presentation" in answers["counts"]

@@ -33,14 +33,17 @@ def point_fit_jobs(trials: pd.DataFrame, models: list[Settings], seed: int) -> d
     }
 
 
-def screen_rivals(trials: pd.DataFrame, leader: Settings, seed: int, saved: Path | None, **where: Any) -> pd.DataFrame:
-    """`challenge`'s table for the rivals that apply."""
+def screen_rivals(
+    trials: pd.DataFrame, leader: Settings, seed: int, saved: Path | None, condition: str | None = None, **where: Any
+) -> pd.DataFrame:
+    """`challenge`'s table for the rivals that apply, over everybody or in one condition."""
     rivals, data = rivals_of(leader, trials), digest(trials)
     jobs = {
-        digest("likelihood fit", data, settings.as_dict(), seed): partial(likelihood_fits, trials, settings, seed)
+        digest("likelihood fits", data, settings.as_dict(), seed): partial(likelihood_fits, trials, settings, seed)
         for settings in ([leader, *rivals] if rivals else [])
     }
     tables = list(run_resumably(jobs, saved, label="stronger rivals", **where).values()) or [pd.DataFrame()]
+    tables = [own[own["condition"] == condition] if condition and rivals else own for own in tables]
     table = challenge(tables[0], {rival.name: own for rival, own in zip(rivals, tables[1:], strict=True)})
     return table.astype({"could_overturn": bool})
 
@@ -118,6 +121,20 @@ class Findings:
     @cached_property
     def headline(self) -> tuple[str, str | None]:
         return verdict.headline(self.comparison, self.people, self.challenges)
+
+    @cached_property
+    def condition_answers(self) -> dict[str, str]:
+        """Each condition's ranking. A winner there must survive the rivals there."""
+        people = self.trials[self.trials["response"].notna()].groupby("condition")["participant"].nunique()
+        answers = {}
+        for name, own in [] if self.by_condition is None else self.by_condition.groupby("condition"):
+            condition, best = str(name), own["model"].iloc[0]
+            answers[condition] = verdict.ranking(own, people[condition])
+            if verdict.clearly_worse(own.iloc[1:], people[condition]).all():
+                found = screen_rivals(self.trials, self.settings[best], self.seed, self.saved, condition, **self.where)
+                if doubt := verdict.untested_rivals(own, found):
+                    answers[condition] = f"{doubt} Analyse this condition alone to have that rival fitted."
+        return answers
 
     @cached_property
     def checks(self) -> dict[str, pd.DataFrame]:

@@ -72,7 +72,8 @@ def likelihood_fits(trials: pd.DataFrame, settings: Settings, seed: int) -> pd.D
     units = np.flatnonzero(minimiser.n_responses)
     starts = region.low + (region.high - region.low) * rng.uniform(0.33, 0.67, (len(units), _STARTS, len(region.low)))
     nll = [minimiser.minimise(int(unit), own)[0] for unit, own in zip(units, starts, strict=True)]
-    return pd.DataFrame({"nll": nll, "parameters": len(region.low)})
+    condition = hierarchy.units["condition"].to_numpy()[units]
+    return pd.DataFrame({"condition": condition, "nll": nll, "parameters": len(region.low)})
 
 
 def challenge(leader: pd.DataFrame, rivals: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -46,6 +46,17 @@ def ranking(table: pd.DataFrame, people: int) -> str:
     return text + (f" It is clearly ahead of {listed(gaps[worse])}." if worse.any() else "")
 
 
+def untested_rivals(table: pd.DataFrame, challenges: pd.DataFrame) -> str | None:
+    """Why the best model cannot be named, if a rival that is not in the comparison might overturn it."""
+    untested = challenges[challenges["could_overturn"] & ~challenges["rival"].isin(table["model"])]
+    if untested.empty:
+        return None
+    return (
+        f"No verdict: {table['model'].iloc[0]} scores best here, but quick fits suggest that an exemplar model "
+        f"could match it, given {listed(untested['adds'])}."
+    )
+
+
 def headline(table: pd.DataFrame, people: int, challenges: pd.DataFrame) -> tuple[str, str | None]:
     """The answer, and the winner if one can be named."""
     if not table["converged"].all():
@@ -53,12 +64,8 @@ def headline(table: pd.DataFrame, people: int, challenges: pd.DataFrame) -> tupl
             f"No verdict: {listed(table['model'][~table['converged']])} did not converge, so the numbers below "
             "cannot be trusted. Run again with a larger budget (--max-iterations), or simplify the model."
         ), None
-    untested = challenges[challenges["could_overturn"] & ~challenges["rival"].isin(table["model"])]
-    if len(untested):
-        return (
-            f"No verdict: {table['model'].iloc[0]} scores best here, but quick fits suggest that an exemplar model "
-            f"could match it, given {listed(untested['adds'])}. `analyse` adds such rivals to the comparison."
-        ), None
+    if doubt := untested_rivals(table, challenges):
+        return f"{doubt} `analyse` adds such rivals to the comparison.", None
     clear = len(table) > 1 and clearly_worse(table.iloc[1:], people).all()
     return ranking(table, people), table["model"].iloc[0] if clear else None
 

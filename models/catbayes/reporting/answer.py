@@ -47,7 +47,7 @@ def _trust(found: Findings) -> list[str]:
         notes.append(f"As fitted, this design cannot separate {listed(pairs)}: their predictions are almost the same.")
     with_prototypes = [settings for settings in found.settings.values() if settings.family.prototypes]
     if with_prototypes and (conditions := verdict.coinciding_prototypes(found.trials, with_prototypes[0])):
-        where = "" if conditions == ["all"] else f" in {listed(conditions)}"
+        where = "" if conditions == ["all"] else f" in condition{'s' * (len(conditions) > 1)} {listed(conditions)}"
         notes.append(f"Two categories' prototypes coincide{where}, so prototypes can only guess between them there.")
     for model, own in found.sensitivity.groupby("model", sort=False):
         if own["unmoved"].any():
@@ -79,11 +79,7 @@ def add_answer(page: Page, found: Findings) -> None:
         f"One trial at a time is held out, from people whose other trials are known. Standard errors are {errors}."
     )
     if found.by_condition is not None and not withheld and len(found.fits) > 1:
-        people = found.trials[found.trials["response"].notna()].groupby("condition")["participant"].nunique()
         page.heading("By condition")
-        page.points(
-            f"{condition}: {verdict.ranking(own, people[condition])}"
-            for condition, own in found.by_condition.groupby("condition")
-        )
+        page.points(f"{condition}: {answer}" for condition, answer in found.condition_answers.items())
     page.heading("Can it be trusted?")
     page.points(_trust(found))
