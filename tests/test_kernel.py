@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from catbayes.kernel.equations import workspace
 from catbayes.kernel.numbers import aligned
 from catbayes.optimisation import Minimiser
 from catbayes.prediction import unit_probabilities
+from catbayes.trials import validate
 from designs import (
     MODELS,
     cases,
@@ -168,3 +170,29 @@ def test_impossible_responses_are_floored():
     assert_allclose(catbayes.point_fit(trials, "exemplar", loss="nll", **options)["loss"].sum(), expected)
     predicted = catbayes.predict(trials, "exemplar", **options)
     assert_allclose(catbayes.losses(trials, predicted, "nll", ["participant"]).sum(), expected)
+
+
+@pytest.mark.parametrize(("n_features", "model"), [(1, "exemplar"), (2, "forgetting_mixture"), (3, "forgetting")])
+def test_factorised_similarities_and_long_sums_match_the_oracle(n_features, model):
+    """Far from the origin, with ties on a feature, two runs, and sensitivities too large to factorise."""
+    rng, n = np.random.default_rng(n_features), 40 * 2**n_features - 20 * n_features
+    table = pd.DataFrame(1000 + rng.random((n, n_features)), columns=[f"x{m + 1}" for m in range(n_features)])
+    table.loc[::5, "x1"] = table["x1"].round(1 if n_features > 1 else 5)
+    table = table.assign(participant="a", run=np.arange(n) >= n - 10, segment=1 + np.arange(n) // (n - 30))
+    table["response"], table["feedback"] = rng.choice(list("ABC"), (2, n))
+    trials = validate(table.assign(feedback=table["feedback"].where(rng.random(n) < 0.95)))
+    hierarchy, oracle = build_hierarchy(trials, catbayes.model_settings(model)), Oracle(trials, model)
+    arranged, layout = hierarchy.arranged, hierarchy.layout
+    assert arranged.design.orthants == 2**n_features
+    work, margins = guarded(arranged.design, layout)
+
+    def objective(vectors):
+        return evaluate.objectives(arranged.design, layout, 0, LOG_LIKELIHOOD, NO_WEIGHTS, vectors, work)
+
+    for sensitivity in (5, 400, 1e5):
+        vectors = 0.5 * rng.normal(size=(1, layout.n_coordinates))
+        vectors[:, hierarchy.coordinates["sensitivity"]] = np.log(sensitivity)
+        found = evaluate.probabilities(arranged.design, layout, 0, vectors, work)[arranged.row, :, 0]
+        assert_allclose(found, oracle.probabilities(row_values(hierarchy, vectors)), rtol=0, atol=1e-9)
+        assert_allclose(objective(vectors)[1], finite_differences(lambda x: objective(x)[0], vectors), 1e-5, 1e-5)
+    assert (np.array(margins) == CANARY).all()

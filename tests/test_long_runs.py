@@ -139,3 +139,14 @@ def test_a_fit_of_every_format_version_reloads_predicts_and_reports(tmp_path):
         predicted = cb.predict(cb.trials_of(fit), fit)
         np.testing.assert_allclose(predicted[["p_A", "p_B"]], fit["scores"]["probability"], atol=1e-9)
         assert "simulated" in cb.report([fit], tmp_path / str(version), cores=1).read_text(encoding="utf-8")
+
+
+def test_parallel_fits_run_from_a_notebook(quiet, tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
+    trials = f"cb.read_trials({str(quiet / 'trials.csv')!r})"
+    code = f"import catbayes as cb\ncb.fit_all({trials}, {str(tmp_path)!r}, {MODELS}, cores=2, **{BRIEF});"
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    NotebookClient(notebook, timeout=600, kernel_name="python3").execute()
+    assert_same_fits(quiet, tmp_path)

@@ -111,7 +111,7 @@ class Sampler:
             self._sweep(1)
             steps = self.state.population[:, self.population.lapse_sd] / LIFT_STEP
             counted = self.rng.exponential(size=CHAINS) >= lift.take(steps.astype(int), mode="clip")
-            for chain in np.flatnonzero(counted & (counts < total)):
+            for chain in np.flatnonzero(counted & (counts < total)).tolist():
                 counts[chain] += 1
                 for saved, part in zip(last, self.state, strict=True):
                     saved[chain] = part[chain]

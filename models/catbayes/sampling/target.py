@@ -75,13 +75,13 @@ def _tabulate(model: "CategoryModel", name: str, contrast: np.ndarray | None) ->
     return knots[inside], log_density[inside] @ np.linalg.inv(np.vander(_NODES, increasing=True)).T
 
 
-def _groups(design: np.ndarray, condition: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _place_groups(design: np.ndarray, condition: np.ndarray, size: int) -> np.ndarray:
     """With one condition there is nothing to separate."""
     place_group = np.full(size, SHARED)
     for place, column in enumerate(design.T):
         if condition.max() > 0 and len(reached := np.unique(condition[column != 0])) == 1:
             place_group[place] = reached[0]
-    return condition, place_group
+    return place_group
 
 
 def population_of(model: "CategoryModel") -> Population:
@@ -109,12 +109,22 @@ def population_of(model: "CategoryModel") -> Population:
         axes[start:stop, start:stop] = np.linalg.eigh(design.T @ design)[1].T
     knots, quadratics = (np.concatenate(part) for part in zip(*tables, strict=True))
     design = np.ascontiguousarray(np.hstack(designs))
-    groups = _groups(design, np.unique(hierarchy.units["condition"], return_inverse=True)[1], size)
-    attention = np.r_[hierarchy.coordinates.get("attention", slice(0))]
-    lapse_sd = where["lapse_sd"].item() if "lapse_sd" in where else -1
-    bridge = lapse_sd, np.zeros(LIFT_STEPS), np.zeros((LIFT_STEPS, 2))
-    priors = prior_pieces, knots, quadratics
-    return Population(design, starts, np.array(coordinate_sd), attention, axes, *groups, *priors, *bridge)
+    condition = np.unique(hierarchy.units["condition"], return_inverse=True)[1]
+    return Population(
+        design=design,
+        coordinate_coefficients=starts,
+        coordinate_sd=np.array(coordinate_sd),
+        attention=np.r_[hierarchy.coordinates.get("attention", slice(0))],
+        axes=axes,
+        unit_group=condition,
+        place_group=_place_groups(design, condition, size),
+        prior_pieces=prior_pieces,
+        knots=knots,
+        quadratics=quadratics,
+        lapse_sd=where["lapse_sd"].item() if "lapse_sd" in where else -1,
+        lift=np.zeros(LIFT_STEPS),
+        lapse_tally=np.zeros((LIFT_STEPS, 2)),
+    )
 
 
 def prior_quantiles(population: Population, levels: np.ndarray) -> np.ndarray:
