@@ -7,10 +7,12 @@ FOLDER holds the real data sets, each in a folder of its own (see data/README.md
 
 import argparse
 import itertools
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +20,9 @@ import pandas as pd
 
 import catbayes as cb
 import plain
+from catbayes import capacity
 from catbayes.analysis import demo_trials
-from catbayes.datasets import devraj2024
+from catbayes.datasets import devraj2024, devraj_design
 from catbayes.parameters import MODELS
 from measure import command, python, seconds, show
 
@@ -203,13 +206,36 @@ def features() -> None:
     _features_on("large", _three_categories(48, 16))
 
 
-PARTS = [gradient, never_repeating, one_fit, analyse, control_sse, features, scaling, convergence, studies]
+def networks() -> None:
+    rng = np.random.default_rng(0)
+    pairs = capacity.make_task(0.25, rng).episodes
+    for width, epochs in [(10, 200_000), (100, 20_000), (1000, 1000)]:
+        network = capacity.Network(15, width, 5, rng)
+        batch = network.batch(*pairs)
+        ours = seconds(partial(network.train, batch, 0.01, epochs), 5) / epochs
+        script = Path(__file__).with_name("plain_torch.py")
+        theirs = float(subprocess.check_output([arguments.torch, script, str(width)], stderr=subprocess.DEVNULL))
+        show(
+            f"an epoch at width {width:,}", f"{ours * 1e6:.2f} us; PyTorch {theirs * 1e6:.0f} us; {theirs / ours:.1f}x"
+        )
+    for people in (4, 400):
+        design = devraj_design(people, seed=0)
+        show(
+            f"{people} networks of width 30 as participants",
+            f"{seconds(partial(capacity.simulate_networks, design, 30, 0.01, 0.1), 3):.2f} s",
+        )
+    quick = ("--quick", "--out", arguments.out / "capacity", "--fits", arguments.out / "capacity_fits")
+    show("analyses/capacity.py --quick", python(STUDIES.parent / "capacity.py", *quick))
+
+
+PARTS = [gradient, never_repeating, one_fit, analyse, control_sse, features, scaling, convergence, studies, networks]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", choices=[part.__name__ for part in PARTS], help="default: all")
     parser.add_argument("--data", type=Path, default=Path("data/raw"))
     parser.add_argument("--out", type=Path, help="keep the results here, and resume the convergence part from them")
+    parser.add_argument("--torch", default=sys.executable, help="a Python that has PyTorch, for the networks part")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", module="arviz")
     with tempfile.TemporaryDirectory() as scratch:

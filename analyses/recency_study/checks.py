@@ -5,7 +5,8 @@ import xarray as xr
 
 import catbayes
 from catbayes.claims import Claim, mean_of, share_of
-from catbayes.reporting.checks import add_held_out, add_recovery
+from catbayes.recovery import Recovery
+from catbayes.reporting.checks import add_confusion, add_held_out, add_parameter_recovery, coverage_answer
 from catbayes.reporting.page import Page
 from catbayes.rivals import rivals_of
 from catbayes.verdict import listed, ranking
@@ -60,7 +61,19 @@ def _recovery(study: Study, page: Page, fits: dict[str, xr.DataTree]) -> list[Cl
     result = catbayes.recover(
         study.experiment(1), study.fits / "recovery", fits=four, participants=RECOVERY_PEOPLE, **_options(study)
     )
-    add_recovery(page, result)
+    add_confusion(page, result)
+    page.heading("Are the parameters recovered?")
+    rows = [
+        catbayes.recover(study.experiment(1), study.fits / "coverage" / name, fits=[fit], **_options(study)).rows
+        for name, fit in four.items()
+    ]
+    whole = Recovery(pd.concat(rows, ignore_index=True))
+    page.text(coverage_answer(whole), "answer" if whole.converged else "warning")
+    page.text(
+        f"These studies have all {rows[0].attrs['people']} participants' sequences, and each is fitted by its own "
+        "model only. With more people, the priors weigh less."
+    )
+    add_parameter_recovery(page, whole)
     own = result.winners[result.winners["generating"].isin(ACCOUNTS)]
     found = share_of(own["best"] == own["generating"])
     estimate = found._replace(

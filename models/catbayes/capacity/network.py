@@ -62,8 +62,9 @@ class Network:
                 result[item // ITEMS, unit // UNITS, item % ITEMS, unit % UNITS] = values
             return result
 
+        steps = tuple(map(tiled, self.sizes[1:]))
         activity = (tiled(self.sizes[0], inputs), *map(tiled, self.sizes[1:]))
-        return Batch(*targets.shape, tiled(self.sizes[3], targets), activity, tuple(map(tiled, self.sizes[1:])))
+        return Batch(len(inputs), self.sizes[3], tiled(self.sizes[3], targets), activity, steps)
 
     def train(self, batch: Batch, rate: float, epochs: int) -> np.ndarray:
         """Full-batch gradient descent on the mean squared error. Gives the outputs afterwards."""

@@ -23,7 +23,7 @@ def make_task(noise: float, rng: np.random.Generator, settings: Settings | None 
     """Equal generators give the same items and perturbations at every noise."""
     settings, noise = settings or Settings(), check_number("noise", noise, float, 0, 1)
     train, test, noise_b, noise_c = rng.standard_normal((4, settings.items, settings.dimensions))
-    order = np.subtract(settings.rule, 1)
+    order = np.array(settings.rule) - 1
     d = (1 - noise) * test[:, order]
     b, c = (1 - noise) * train[:, order] + noise * noise_b, d + noise * noise_c
     first, second = np.eye(2).repeat(settings.context_units, axis=1)

@@ -57,10 +57,14 @@ def add_held_out(page: Page, result: HeldOut, by_person: bool = True) -> None:
         )
 
 
+def coverage_answer(result: Recovery) -> str:
+    coverage = result.parameters["coverage"]
+    return f"In simulation, 90% intervals held {coverage.min():.0%} to {coverage.max():.0%} of each parameter's values."
+
+
 def recovery_answer(result: Recovery) -> str:
-    winners, coverage = result.winners, result.parameters["coverage"]
+    winners, text = result.winners, coverage_answer(result)
     right = winners["best"] == winners["generating"]
-    text = f"In simulation, 90% intervals held {coverage.min():.0%} to {coverage.max():.0%} of each parameter's values."
     if len(result.confusion.columns) > 1:
         text += (
             f" The generating model scored best in {right.sum()} of {len(winners)} data sets, and clearly so in "
@@ -90,7 +94,7 @@ def _scatter(estimates: pd.DataFrame, model: str) -> Figure:
     return figure
 
 
-def add_recovery(page: Page, result: Recovery) -> None:
+def add_confusion(page: Page, result: Recovery) -> None:
     about = result.rows.attrs
     page.text(recovery_answer(result), "answer" if result.converged else "warning")
     page.text(
@@ -101,6 +105,9 @@ def add_recovery(page: Page, result: Recovery) -> None:
     caption = "The confusion matrix: how often each model (columns) scored best on data simulated from each (rows)."
     page.table("recovery_confusion", result.confusion.reset_index(), caption)
     page.table("recovery_winners", result.winners, "", show=False)
+
+
+def add_parameter_recovery(page: Page, result: Recovery) -> None:
     caption = "Recovery of participants' parameters in simulation, on the link scale. coverage should be near 0.9."
     page.table("recovery_parameters", result.parameters, caption)
     for model, own in result.estimates.groupby("model", sort=False):
@@ -119,7 +126,8 @@ def add_checks(page: Page, results: Results, data_digest: str | None) -> None:
         add_held_out(page, HeldOut(table))
     if (table := results.check("recovery")) is not None:
         page.section("Recovery")
-        add_recovery(page, Recovery(table))
+        add_confusion(page, result := Recovery(table))
+        add_parameter_recovery(page, result)
 
 
 def write_checks_alone(results: Results) -> None:
