@@ -15,6 +15,7 @@ from scipy.special import softmax
 import catbayes
 from catbayes import InputError, ModeStep, build_model
 from catbayes.prediction import unit_probabilities
+from catbayes.sampling.bridge import bridging
 from catbayes.sampling.population_moves import log_hyperprior, unit_population
 from catbayes.sampling.sampler import Sampler
 from catbayes.sampling.sites import log_population
@@ -231,3 +232,14 @@ def test_both_readings_of_people_at_chance_get_their_weight():
     assert 0.02 < expected < 0.98
     assert standard_error(guessing) < 0.03
     assert abs(guessing.mean() - expected) < 3.5 * standard_error(guessing)
+
+
+@pytest.mark.parametrize(("second_mode", "lifted"), [((0.1, 2.5), True), ((0.03, 2.0), True), ((1e-5, 2.5), False)])
+def test_valleys_and_shoulders_are_lifted_but_skew_is_not(second_mode, lifted):
+    sd, (weight, place) = np.arange(0.01, 8, 0.02), second_mode
+    density = stats.lognorm.pdf(sd, 0.2) + weight * stats.norm.pdf(sd, place, 0.45)
+    density /= density.sum()
+    lift = bridging(density)
+    assert lift.any() == lifted
+    assert lift.min() == 0
+    assert density @ np.exp(lift) < 2.1

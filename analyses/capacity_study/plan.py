@@ -16,7 +16,7 @@ MEASURES = {
 QUICK: dict[str, Any] = {
     "replications": 3,
     "noises": (CURVE_NOISE, 1.0),
-    "draws": 200,
+    "draws": 100,
     "modelled": ((2, "episodes"),),
     "people": 6,
     "linked": (10.0,),
@@ -32,7 +32,7 @@ class Plan:
     where: dict[str, Any] = field(default_factory=dict)  # cores and scheduler
     replications: int = 100
     noises: tuple[float, ...] = NOISES
-    draws: int = 1000
+    draws: int = 1000  # the binomial models take three times as many
     modelled: tuple[tuple[int, str], ...] = ((1, "episodes"), (1, "rule"), (2, "episodes"), (2, "rule"))
     people: int = 60
     linked: tuple[float, ...] = CAPACITIES

@@ -97,7 +97,7 @@ def _binomial(page: Page, plan: Plan, experiment: Experiment) -> bool:
     page.section("A binomial model")
     groups, options = (
         experiment.accuracy.groupby(["block", "measure"]),
-        (experiment.settings.items, plan.seed, plan.draws),
+        (experiment.settings.items, plan.seed, 3 * plan.draws),
     )
     jobs = {
         digest("binomial", rows := groups.get_group(outcome), options): partial(_one_model, rows, *options)

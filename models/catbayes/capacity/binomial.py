@@ -43,7 +43,7 @@ def accuracy_model(accuracy: pd.DataFrame, items: int = 10) -> Any:
     return model
 
 
-def fit_accuracy(accuracy: pd.DataFrame, items: int = 10, *, seed: int = 1, draws: int = 1000) -> xr.DataTree:
+def fit_accuracy(accuracy: pd.DataFrame, items: int = 10, *, seed: int = 1, draws: int = 3000) -> xr.DataTree:
     """Sample `accuracy_model` by NUTS. The posterior's `accuracy` is the mean over new replications and networks."""
     import pymc as pm
 

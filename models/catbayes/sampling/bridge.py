@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.optimize import isotonic_regression
 from scipy.special import softmax
 
 from catbayes.kernel.arrays import Design
@@ -20,7 +21,7 @@ _CAREFUL_SD = 1.0  # below this, nobody can be guessing
 _NEAR_CHANCE = 8.0  # in log likelihood
 _MAX_LIFT = 13.0
 _NEGLIGIBLE = 0.001  # of the posterior, in each tail
-_DEEP = 2.0  # a valley this many times lower than both of its sides is worth filling
+_DEEP = 0.8  # in log density: a shallower valley is not worth filling
 _STRIDE, _GRIP, _MAX_STAGES = 0.13, 0.08, 40  # the first two are in log SD
 _FINEST, _SMALLEST, _STEEP = 0.05, 0.2, 10.0
 
@@ -80,11 +81,13 @@ def plausible(density: np.ndarray) -> slice:
 def bridging(density: np.ndarray) -> np.ndarray:
     """The lift that levels any deep valley among the plausible values, and about doubles the sweeps."""
     inside = density[span := plausible(density)]
-    sides = np.minimum(np.maximum.accumulate(inside), np.maximum.accumulate(inside[::-1])[::-1])
-    if (sides / inside).max() < _DEEP:
+    # A mode can show as a mere shoulder, so depth is measured from a string drawn tight over the log density.
+    slopes = np.diff(np.log(inside), prepend=np.log(inside[0]) - 1e3)
+    depth = np.cumsum(isotonic_regression(slopes, increasing=False).x - slopes)
+    if depth.max() < _DEEP:
         return np.zeros(len(density))
-    # Beyond the outermost peaks the lift stays as it is there, so that their far sides keep their slopes.
-    first, last = np.sort(np.append(np.flatnonzero(sides > inside), inside.argmax()))[[0, -1]] + span.start
+    # Beyond the outermost modes the lift stays as it is there, so that their far sides keep their slopes.
+    first, last = np.sort(np.append(np.flatnonzero(depth > _DEEP / 10), inside.argmax()))[[0, -1]] + span.start
     between, levels = density[first : last + 1], np.geomspace(1e-3, 1, 60) * density.max()
     level = levels[(levels[:, None] - between).clip(0).sum(axis=1) <= 0.7].max()
     return np.pad(np.log(level / between).clip(0, _MAX_LIFT), (first, len(density) - last - 1), "edge")
