@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from functools import partial
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -15,7 +16,7 @@ from catbayes.parallel import run_resumably
 from catbayes.plots import Curves, curve_panels, legend, panels, series, series_style
 from catbayes.reporting.page import Page
 from catbayes.storage import digest
-from catbayes.verdict import listed
+from catbayes.verdict import clearly_worse, listed
 
 # Of Devraj, Griffiths & Zhang's (2024) participants in Experiment 1, over all trials.
 HUMAN_ACCURACY = {"control": 0.691, "power_law": 0.870}
@@ -30,19 +31,27 @@ def _calibrate(design: pd.DataFrame, seed: int, settings: capacity.Settings) -> 
     return table.assign(sufficient=sufficient)
 
 
-def _analyse(plan: Plan, trials: pd.DataFrame) -> tuple[Analysis, dict[tuple[str, str], Estimate]]:
-    options = {"prototypes": "modal", "seed": plan.seed, "draws": plan.draws}
+class Fitted(NamedTuple):
+    analysis: Analysis
+    estimates: dict[tuple[str, str], Estimate]  # by schedule and quantity
+    best: dict[str, list[str]]  # on each schedule, the models that no other clearly beats
+
+
+def _analyse(plan: Plan, trials: pd.DataFrame) -> Fitted:
+    options: dict[str, Any] = {"prototypes": "modal", "seed": plan.seed, "draws": plan.draws}
     folder = plan.fits / f"networks_{digest(trials, options, plan.models)[:8]}"
-    result = catbayes.analyse(trials, folder, plan.models, **options, **plan.where)
-    fits = {model: catbayes.load(folder / f"{model}.nc") for model in ("forgetting", "mixture")}
+    found = Fitted(catbayes.analyse(trials, folder, plan.models, **options, **plan.where), {}, {})
+    fits = {model: catbayes.load(folder / f"{model}.nc") for model in found.analysis.comparison["model"]}
     elpd = catbayes.compare(fits, "participant").pivot(index="participant", columns="model", values="elpd_loo")
     lead = (elpd["forgetting"] - elpd["mixture"]).groupby(trials.groupby("participant")["condition"].first())
-    found = {}
-    for schedule, own in lead:
-        found[schedule, _LEAD] = mean_of(own)
+    for schedule, table in catbayes.compare(fits, "condition").groupby("condition"):
+        own = lead.get_group(schedule)
+        found.best[schedule] = list(table["model"][~clearly_worse(table, len(own))])
+        found.estimates[schedule, _LEAD] = mean_of(own)
         for name, model, variable in [(_DECAY, "forgetting", "decay"), (_SHIFT, "mixture", "prototype_share_slope")]:
-            found[schedule, name] = posterior_of(fits[model]["posterior"][f"{variable}_mean"].sel(condition=schedule))
-    return result, found
+            draws = fits[model]["posterior"][f"{variable}_mean"].sel(condition=schedule)
+            found.estimates[schedule, name] = posterior_of(draws)
+    return found
 
 
 def _reading(lead: Estimate, shift: Estimate) -> str:
@@ -56,10 +65,19 @@ def _reading(lead: Estimate, shift: Estimate) -> str:
 
 
 def _answer(readings: pd.DataFrame) -> str:
-    parts = []
+    parts = ["First, forgetting against the mixture."]
     for schedule, own in readings.groupby("schedule", sort=False):
         kinds = [f"{kind} at {listed(part['capacity'])}" for kind, part in own.groupby("looks like", sort=False)]
         parts.append(f"On the {str(schedule).lower()} schedule, the networks look like {'; like '.join(kinds)}.")
+    plain = readings[readings["best of all"].str.contains("exemplar")]
+    if len(plain):
+        where = [
+            f"{listed(own['capacity'])} ({str(name).lower()})" for name, own in plain.groupby("schedule", sort=False)
+        ]
+        parts.append(
+            "But an exemplar model, with neither forgetting nor prototypes, predicts about as well or better at "
+            f"{', and at '.join(where)}."
+        )
     return " ".join(parts)
 
 
@@ -117,20 +135,27 @@ def add(plan: Plan, page: Page) -> bool:
         tables[label] = trials = capacity.simulate_networks(
             design, width, best["rate"], best["temperature"], plan.seed, settings
         )
-        result, found = _analyse(plan, trials)
+        result, found, leaders = _analyse(plan, trials)
         converged &= result.converged
         answers.append(f"{label} (width {width}): {result.answer}")
         estimates += [(label, SCHEDULES[own], name, *value[:3]) for (own, name), value in found.items()]
-        for schedule, own in trials.groupby("condition"):
-            reading = (
-                _reading(found[schedule, _LEAD], found[schedule, _SHIFT]) if result.converged else "nothing certain"
+        for schedule, title in SCHEDULES.items():
+            own, reading = (
+                trials[trials["condition"] == schedule],
+                _reading(*(found[schedule, q] for q in (_LEAD, _SHIFT))),
             )
-            accuracy, diverged = (
-                (own["response"] == own["feedback"]).mean(),
-                own["participant"][own["diverged"]].nunique(),
+            readings.append(
+                {
+                    "schedule": title,
+                    "capacity": label,
+                    "width": width,
+                    "accuracy": (own["response"] == own["feedback"]).mean(),
+                    "diverged": own["participant"][own["diverged"]].nunique(),
+                    "looks like": reading if result.converged else "nothing certain, as a fit did not converge,",
+                    "best of all": listed(leaders[schedule]) * result.converged,
+                }
             )
-            readings.append((SCHEDULES[str(schedule)], label, width, accuracy, diverged, reading))
-    summary = pd.DataFrame(readings, columns=["schedule", "capacity", "width", "accuracy", "diverged", "looks like"])
+    summary = pd.DataFrame(readings)
     page.text(_answer(summary), "answer" if converged else "warning")
     page.text(
         f"At each capacity, {plan.people} networks took {len(design) // plan.people} trials of Devraj, Griffiths & "
@@ -146,7 +171,8 @@ def add(plan: Plan, page: Page) -> bool:
         "networks",
         summary.sort_values("schedule", ascending=False, kind="stable"),
         "Networks look like forgetting where the 95% interval of its lead over the mixture is above zero. Where it is "
-        "below, the mixture's slope says which way they shift.",
+        "below, the mixture's slope says which way they shift. The last column has the models that no other clearly "
+        "beats, among all that analyse fitted.",
     )
     _figures(page, tables, pd.DataFrame(estimates, columns=["capacity", "schedule", "quantity", "mean", "low", "high"]))
     page.text(f"The answers of analyse, for both schedules together, with {listed(plan.models)} and modal prototypes:")

@@ -16,7 +16,7 @@ MEASURES = {
 QUICK: dict[str, Any] = {
     "replications": 3,
     "noises": (CURVE_NOISE, 1.0),
-    "draws": 100,
+    "draws": 400,
     "modelled": ((2, "episodes"),),
     "people": 6,
     "linked": (10.0,),
