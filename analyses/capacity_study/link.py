@@ -21,6 +21,7 @@ from catbayes.verdict import clearly_worse, listed
 # Of Devraj, Griffiths & Zhang's (2024) participants in Experiment 1, over all trials.
 HUMAN_ACCURACY = {"control": 0.691, "power_law": 0.870}
 SCHEDULES = {"control": "Uniform", "power_law": "Power law"}
+_TIE = "either"
 _LEAD, _DECAY, _SHIFT = "elpd per network, forgetting minus mixture", "log decay", "prototype share slope"
 
 
@@ -58,14 +59,15 @@ def _reading(lead: Estimate, shift: Estimate) -> str:
     if lead.low > 0:
         return "forgetting"
     if not lead.high < 0:
-        return "neither more than the other"
+        return _TIE
     if shift.low > 0 or shift.high < 0:
         return f"a shift towards {'prototypes' if shift.low > 0 else 'exemplars'}"
     return "a mixture with no clear shift"
 
 
 def _answer(readings: pd.DataFrame) -> str:
-    parts = ["First, forgetting against the mixture."]
+    wins, ties = ((readings["looks like"] == kind).sum() for kind in ("forgetting", _TIE))
+    parts = [f"Of {len(readings)} cases, forgetting beats the mixture in {wins}, and they are level in {ties}."]
     for schedule, own in readings.groupby("schedule", sort=False):
         kinds = [f"{kind} at {listed(part['capacity'])}" for kind, part in own.groupby("looks like", sort=False)]
         parts.append(f"On the {str(schedule).lower()} schedule, the networks look like {'; like '.join(kinds)}.")
@@ -86,9 +88,10 @@ def _figures(page: Page, tables: dict[str, pd.DataFrame], estimates: pd.DataFram
     trials = trials.assign(
         accuracy=trials["response"] == trials["feedback"], exception=trials["item_type"] == "exception"
     )
-    people = trials.groupby(["exception", "condition", "capacity", "participant", "segment"])["accuracy"].mean()
+    by = ["exception", "condition", "capacity", "participant", "segment"]
+    people = trials.groupby(by, sort=False)["accuracy"].mean().reset_index().groupby(by[:2])
     curves = [
-        Curves(f"{title}: {kind}", people[exception, schedule].reset_index(), "accuracy", "Accuracy", "capacity")
+        Curves(f"{title}: {kind}", people.get_group((exception, schedule)), "accuracy", "Accuracy", "capacity")
         for exception, kind in [(False, "other items"), (True, "exceptions")]
         for schedule, title in SCHEDULES.items()
     ]

@@ -40,9 +40,10 @@ def _claims(page: Page, experiment: Experiment, control: Experiment) -> None:
     ]
     retained = listed(f"{share:.0%} at {times(multiple)}" for multiple, share in kept[0].items())
     page.text(
-        f"Of the paper's {len(own)} claims, the result is {tally}. At noise {CURVE_NOISE}, the first list's accuracy "
-        f"after learning the second is {retained} sufficient capacity. Without the context units, which the paper does "
-        f"not mention, it is at most {kept[1].max():.0%}. Chance is {1 / experiment.settings.items:.0%}.",
+        f"Of {len(own)} claims drawn from the paper, the result is {tally}. At noise {CURVE_NOISE}, the first "
+        f"list's accuracy after learning the second is {retained} sufficient capacity. Without the context units, "
+        f"which the paper does not mention, it is at most {kept[1].max():.0%}. "
+        f"Chance is {1 / experiment.settings.items:.0%}.",
         "answer",
     )
     page.text(
