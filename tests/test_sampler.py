@@ -170,7 +170,7 @@ def weak_study(n_features):
     return catbayes.simulate(validate(table, need_responses=False), "exemplar", set=values, seed=0)
 
 
-@pytest.mark.parametrize("move", ["surrogates", "lift", "one condition"])
+@pytest.mark.parametrize("move", ["surrogates", "lift", "one condition", "leap"])
 def test_each_move_keeps_the_posterior(move):
     priors = {"attention_sd": "HalfNormal(2)"}
     model = build_model(weak_study(9 if move == "surrogates" else 2), "exemplar", learning=False, priors=priors)
@@ -193,6 +193,8 @@ def test_each_move_keeps_the_posterior(move):
     assert bool(len(sampler.tuning.surrogates.forms)) == (move == "surrogates")
     if move == "lift":
         sampler.population.lift[:] = np.linspace(0, 10, len(sampler.population.lift)).clip(max=3)
+    if move == "leap":
+        sampler.tuning.leap[:3] = [0.8, -0.5, 1.0]
     if move == "one condition":
         sampler.tuning.rates[:] = 2 * (sampler.tuning.directions.group >= 0)
     draws = sampler.fill(sampler.room_for(4000), 3)

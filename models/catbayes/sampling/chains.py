@@ -7,6 +7,7 @@ import numpy as np
 from catbayes.jit import entry
 from catbayes.kernel.arrays import Design, Layout
 from catbayes.sampling.joint_moves import joint_scratch, move_jointly
+from catbayes.sampling.leaps import LEAP_RATE, leap
 from catbayes.sampling.participant_moves import move_participants, participant_scratch
 from catbayes.sampling.population_moves import lift_index, update_population
 from catbayes.sampling.state import CHAINS, State, Tally, Tuning
@@ -35,6 +36,7 @@ def advance(
         participant_scratch(tuning.sites, tuning.surrogates),
         joint_scratch(tuning.sites, n_places),
     )
+    leaps = tuning.leap.any()
     for _ in range(sweeps):
         move_participants(design, layout, population, tuning, state, tally, for_participants, work, rng)
         for chain in range(CHAINS):
@@ -50,6 +52,8 @@ def advance(
                 jump[j] -= vector[j]
                 for k in range(j + 1):
                     tally.jumps[j, k] += jump[j] * jump[k]
+        if leaps and rng.random() < LEAP_RATE:
+            leap(design, layout, population, tuning.leap, state, for_joint, work, rng)
         for j in range(len(tuning.rates)):
             for _ in range(int(tuning.rates[j] + rng.random())):
                 group, direction = tuning.directions.group[j], tuning.directions.vectors[j]

@@ -8,6 +8,7 @@ from catbayes.kernel.arrays import Design, Layout
 from catbayes.sampling.bridge import GUESSING_SD, Profile, bridging, guessers, plausible
 from catbayes.sampling.chains import advance
 from catbayes.sampling.directions import slow_directions
+from catbayes.sampling.leaps import leap_between
 from catbayes.sampling.proposals import Proposals, Reference
 from catbayes.sampling.state import CHAINS, Draws, State, Tally, Tuning
 from catbayes.sampling.surrogates import empty_surrogates
@@ -50,7 +51,13 @@ class Sampler:
         directions = slow_directions(population, np.eye(n_places), np.eye(n_places))
         surrogates, effort = empty_surrogates(population.attention, self.size, self.n_units), np.ones(self.n_units, int)
         self.tuning = Tuning(
-            self.proposals.sites, surrogates, effort, directions, np.zeros(n_places), np.ones(n_places)
+            self.proposals.sites,
+            surrogates,
+            effort,
+            directions,
+            np.zeros(n_places),
+            np.ones(n_places),
+            np.zeros(n_places),
         )
         self._new_tally()
         low, middle, high = prior_quantiles(population, np.array([[0.16], [0.5], [0.84]]))
@@ -182,6 +189,10 @@ class Sampler:
         self._direct_joint_moves(draws.population)
         directions, effort = self.tuning.directions, self.tuning.effort
         effort[:] = share_effort(self.population, directions, draws, effort, self.acceptance)
+        # Over a short window, chains that are merely slow would look like separate modes.
+        gap = leap_between(draws.population, len(self.population.axes))
+        if gap is not None and self._tallied >= _LONGEST_WINDOW:
+            self.tuning.leap[:] = gap
         widest = 0.0
         if self._profile:
             self.population.lift[:] = bridging(density := self._profile.density())

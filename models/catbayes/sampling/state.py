@@ -30,6 +30,7 @@ class Tuning(NamedTuple):
     directions: Directions  # for joint moves
     rates: np.ndarray  # joint moves per iteration along each
     step_sizes: np.ndarray
+    leap: np.ndarray  # (vector,), or zeros
 
 
 class Tally(NamedTuple):
