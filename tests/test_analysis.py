@@ -95,6 +95,16 @@ def test_contrasts_and_prior_sensitivity_match_direct_calculations(demo):
     assert fit["prior"]["decay_mean"].std() == pytest.approx(1, abs=0.06)
 
 
+def test_a_formula_with_a_mean_per_condition_gives_typical_values_and_contrasts():
+    fit = cb.fit(demo_trials(4, 56), "exemplar", formulas="lapse ~ 0 + condition", draws=50, max_iterations=1)
+    means = [fit["posterior"][f"lapse_by_condition_{name}"].values for name in ("control", "power_law")]
+    typical = cb.population_estimates(fit).query("parameter == 'lapse' and quantity == 'typical'")
+    assert list(typical["condition"]) == ["control", "power_law"]
+    np.testing.assert_allclose(typical["mean"], np.mean(1 / (1 + np.exp(-np.array(means))), axis=(1, 2)))
+    row = cb.contrasts(fit).query("parameter == 'lapse'").iloc[0]
+    assert row["mean"] == pytest.approx((means[1] - means[0]).mean())
+
+
 def test_attention_modes_are_found_where_they_are_and_nowhere_else(demo):
     fit, rng = cb.load(demo / "forgetting.nc"), np.random.default_rng(0)
     weights = rng.dirichlet([20, 10, 5, 5, 5, 5], fit["posterior"]["attention"].shape[:3])

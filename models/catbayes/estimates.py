@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy.ndimage import gaussian_filter1d
 
-from catbayes.hierarchy import Effect
+from catbayes.hierarchy import Effect, Hierarchy
 from catbayes.sampling.variables import INVERSE_LINKS
 from catbayes.storage import hierarchy_of
 
@@ -43,26 +43,36 @@ def _natural(effect: Effect, draws: xr.DataArray) -> xr.DataArray:
     return draws.copy(data=INVERSE_LINKS[effect.link](draws.values))
 
 
+def _condition_means(hierarchy: Hierarchy, effect: Effect, posterior: xr.Dataset) -> xr.DataArray | None:
+    """If the effect has one mean per condition and no other: by default, or from a formula like `0 + condition`."""
+    if effect.means[0].by_condition:
+        return posterior[effect.means[0].name]
+    conditions, members = hierarchy.coords["condition"], hierarchy.units["condition"]
+    own = [posterior[m.name] for c in conditions for m in effect.means if np.array_equal(m.design[:, 0], members == c)]
+    if len(own) == len(conditions) == len(effect.means) > 1:
+        return xr.concat(own, pd.Index(conditions, dtype=object, name="condition"))
+    return None
+
+
 def population_estimates(fit: xr.DataTree) -> pd.DataFrame:
     """Each parameter's `typical` value on its natural scale (the population median), the coefficients of any
     between-person terms, and the `sd` between people. The last two are on the link scale."""
-    posterior, parts = fit["posterior"].dataset, []
-    for effect in hierarchy_of(fit).effects:
-        for mean in effect.means:
-            draws = posterior[mean.name]
-            if mean.name == f"{effect.name}_mean":
-                parts.append(summarise_draws(_natural(effect, draws), parameter=effect.name, quantity="typical"))
-            else:
-                parts.append(summarise_draws(draws, parameter=effect.name, quantity=mean.name[len(effect.name) + 1 :]))
+    hierarchy, posterior, parts = hierarchy_of(fit), fit["posterior"].dataset, []
+    for effect in hierarchy.effects:
+        centre = f"{effect.name}_mean"
+        if (draws := posterior.get(centre, _condition_means(hierarchy, effect, posterior))) is not None:
+            parts.append(summarise_draws(_natural(effect, draws), parameter=effect.name, quantity="typical"))
+        for name in (mean.name for mean in effect.means if mean.name != centre):
+            parts.append(summarise_draws(posterior[name], parameter=effect.name, quantity=name[len(effect.name) + 1 :]))
         parts.append(summarise_draws(posterior[f"{effect.name}_sd"], parameter=effect.name, quantity="sd"))
     return _tidy(parts, ["parameter", "quantity", "condition", "element"], ["mean", "sd", "low", "high"])
 
 
 def contrasts(fit: xr.DataTree) -> pd.DataFrame:
     """The difference between each pair of conditions' population means, on the link scale."""
-    parts = []
-    for effect in hierarchy_of(fit).effects:
-        for draws in (fit["posterior"].dataset[mean.name] for mean in effect.means if mean.by_condition):
+    hierarchy, parts = hierarchy_of(fit), []
+    for effect in hierarchy.effects:
+        if (draws := _condition_means(hierarchy, effect, fit["posterior"].dataset)) is not None:
             for first, second in combinations(draws["condition"].values.tolist(), 2):
                 gap = draws.sel(condition=second, drop=True) - draws.sel(condition=first, drop=True)
                 parts.append(
