@@ -1,7 +1,8 @@
 """Everything that a report says about some fits, computed once and only when asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +21,6 @@ from catbayes.settings import Settings
 from catbayes.storage import digest, settings_of, trials_of
 
 CRITERIA = ("sse", "mse")
-
-
-def point_fit_jobs(trials: pd.DataFrame, models: list[Settings], seed: int) -> dict[str, Any]:
-    data = digest(trials)
-    return {
-        digest("point fit", data, settings.as_dict(), loss, seed): partial(
-            point_fit, trials, settings, loss=loss, seed=seed
-        )
-        for settings in models
-        for loss in CRITERIA
-    }
 
 
 def screen_rivals(
@@ -92,10 +82,14 @@ class Findings:
 
     @cached_property
     def point_fits(self) -> pd.DataFrame:
-        jobs = point_fit_jobs(self.trials, list(self.settings.values()), self.seed)
+        data, jobs, keys = digest(self.trials), {}, {}
+        for (name, settings), loss in product(self.settings.items(), CRITERIA):
+            # Variants that differ only in their hierarchy have the same point fits.
+            plain = replace(settings, name=settings.model, formulas=(), priors={})
+            key = keys[name, loss] = digest("point fit", data, plain.as_dict(), loss, self.seed)
+            jobs[key] = partial(point_fit, self.trials, plain, loss=loss, seed=self.seed)
         tables = run_resumably(jobs, self.saved, label="point fits", **self.where)
-        labels = [(name, loss) for name in self.fits for loss in CRITERIA]
-        table = pd.concat([tables[key] for key in jobs], keys=labels, names=["model", "criterion"])
+        table = pd.concat({label: tables[key] for label, key in keys.items()}, names=["model", "criterion"])
         return table.reset_index(["model", "criterion"]).reset_index(drop=True)
 
     @cached_property
