@@ -1,4 +1,5 @@
 import runpy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,14 @@ import catbayes
 from catbayes import InputError, ModeStep, build_model
 from catbayes.prediction import unit_probabilities
 from catbayes.sampling.bridge import bridging
+from catbayes.sampling.curves import curve_log_likelihood, curves_for, measure, place_knots
+from catbayes.sampling.glides import Glider
 from catbayes.sampling.population_moves import log_hyperprior, unit_population
 from catbayes.sampling.sampler import Sampler
 from catbayes.sampling.sites import log_population
 from catbayes.sampling.variables import population_variables
 from catbayes.trials import validate
-from designs import small_design, small_fit, small_study
+from designs import finite_differences, small_design, small_fit, small_study
 from oracle import Oracle
 
 REPLACED = {
@@ -167,10 +170,12 @@ def weak_study(n_features):
     table["participant"], table["condition"] = np.repeat(list("abc"), 12), np.repeat(list("xxy"), 12)
     table["feedback"] = np.where(table["x1"] > 0.5, "A", "B")
     values = {"sensitivity": 15, "attention": np.eye(n_features)[0]}
-    return catbayes.simulate(validate(table, need_responses=False), "exemplar", set=values, seed=0)
+    trials = catbayes.simulate(validate(table, need_responses=False), "exemplar", set=values, seed=0)
+    # Few draws from the prior attend to the right one of many features, so fewer responses must do.
+    return trials.assign(response=trials["response"].where(trials.index % 12 >= (5 if n_features > 2 else 0)))
 
 
-@pytest.mark.parametrize("move", ["surrogates", "lift", "one condition", "leap"])
+@pytest.mark.parametrize("move", ["surrogates", "glides", "lift", "one condition", "leap"])
 def test_each_move_keeps_the_posterior(move):
     priors = {"attention_sd": "HalfNormal(2)"}
     model = build_model(weak_study(9 if move == "surrogates" else 2), "exemplar", learning=False, priors=priors)
@@ -186,11 +191,17 @@ def test_each_move_keeps_the_posterior(move):
         prior[name] = centre + own.args[-1] * (np.abs(prior[name]) if own.family == "HalfNormal" else prior[name])
     units, trials = hierarchy.vectors(prior), hierarchy.trials
     p = np.concatenate(list(unit_probabilities(hierarchy.arranged, hierarchy.layout, units)))
-    weights = p[hierarchy.arranged.row, trials["response"].cat.codes].prod(axis=0)
+    weights = p[hierarchy.arranged.row, trials["response"].cat.codes][trials["response"].notna()].prod(axis=0)
     weights /= weights.sum()
 
     sampler = ModeStep(model=model, rng=0).warmed_up()
     assert bool(len(sampler.tuning.surrogates.forms)) == (move == "surrogates")
+    if move == "glides":  # on curves so wrong that only the exact likelihood can save them
+        curves = curves_for(sampler.design, sampler.layout, sampler.n_units)
+        curves.knots[:] = [2, 0.25]
+        sampler.glider = Glider(sampler.design, sampler.layout, sampler.population, curves)
+        sampler.glider.rate = 0.5
+        sampler.advance(50, adapt=True)
     if move == "lift":
         sampler.population.lift[:] = np.linspace(0, 10, len(sampler.population.lift)).clip(max=3)
     if move == "leap":
@@ -205,6 +216,41 @@ def test_each_move_keeps_the_posterior(move):
         error = np.hypot(standard_error(ours), np.sqrt(np.tensordot(weights**2, (theirs - expected) ** 2, 1)))
         assert (np.abs(ours.mean(axis=(0, 1)) - expected) < 4 * error).all()
         assert (error < 0.06 * ours.std(axis=(0, 1))).all()
+
+
+@njit
+def on_the_curves(curves, table, unit, x):
+    gradient = np.empty(len(x))
+    return curve_log_likelihood(curves, table, unit, x, True, gradient), gradient
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("prototype", {}),
+        ("exemplar", {"free": ["response_scaling", "bias"], "set": {"lapse": 0.1}}),
+        ("mixture", {"set": {"prototype_sensitivity": 3}, "formulas": "lapse ~ segment"}),
+        ("forgetting_mixture", {}),
+    ],
+)
+def test_curves_follow_the_kernel(model, options):
+    """A glide on wrong curves would still be exact, but never accepted."""
+    step, rng = ModeStep(model=build_model(small_study(), model, **options)), np.random.default_rng(0)
+    design, layout, n_units = step.hierarchy.arranged.design, step.hierarchy.layout, len(step.hierarchy.units)
+    sampler, curves = Sampler(design, layout, step.population, rng), curves_for(design, layout, n_units)
+    tables = Glider(design, layout, step.population, curves).tables
+    here = sampler.reference.mean + 0.4 * rng.normal(size=sampler.state.units.shape)
+    there = here.copy()
+    there[..., curves.coordinates] += 0.4 * rng.normal(size=(4, n_units, len(curves.coordinates)))
+    place_knots(curves, np.concatenate([here, there]))
+    measure(design, layout, curves, here, list(range(n_units)), sampler.proposals.work, tables)
+    changes = sampler.likelihoods(there) - sampler.likelihoods(here)
+    assert changes.std() > 0.5
+    for (chain, unit), change in np.ndenumerate(changes):
+        own = partial(on_the_curves, curves, tables[chain], unit)
+        start, end = (units[chain, unit, curves.coordinates] for units in (here, there))
+        assert own(end)[0] - own(start)[0] == pytest.approx(change, abs=0.03)
+        np.testing.assert_allclose(own(end)[1], finite_differences(lambda x, own=own: own(x)[0], end), 1e-4, 1e-5)
 
 
 def test_both_readings_of_people_at_chance_get_their_weight():

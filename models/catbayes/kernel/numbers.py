@@ -211,6 +211,16 @@ def any_below(typing: Any, number: Any, limit: Any) -> Any:
     return types.boolean(number, types.float64), lower
 
 
+@intrinsic
+def if_positive(typing: Any, test: Any, then: Any, otherwise: Any) -> Any:
+    """Choose between two Lanes, lane by lane."""
+
+    def lower(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
+        return builder.select(builder.fcmp_ordered(">", args[0], vm.constant(0.0)), args[1], args[2])
+
+    return LANES(LANES, LANES, LANES), lower
+
+
 def _across_lanes(name: str, *start: float) -> Any:
     def lower(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
         operands = [*map(ir.DoubleType(), start), args[0]]

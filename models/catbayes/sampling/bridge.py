@@ -68,8 +68,9 @@ class Profile:
             yield -0.5 * ((np.log(self.sd) - held) / _GRIP) ** 2
             reached, density = np.median(chains), self.density()
             hopeless = np.interp(reached, self.sd, density) < np.exp(-_MAX_LIFT) * density.max()
+            past_the_peak = reached > self.sd[density.argmax()]
             at_end = held > np.log(self.sd[-1]) if upwards else reached < _CAREFUL_SD
-            if at_end or (hopeless and (reached > self.peak) == upwards):
+            if at_end or (hopeless and past_the_peak == upwards):
                 return
 
 

@@ -15,6 +15,7 @@ from catbayes.kernel.evaluate import batch_log_likelihood
 from catbayes.kernel.numbers import Number, after, lanes, numbers
 from catbayes.kernel.vector_math import WIDTH
 from catbayes.sampling.choice import choose_candidate
+from catbayes.sampling.directions import Directions
 from catbayes.sampling.population_moves import log_hyperprior, unit_population
 from catbayes.sampling.sites import (
     RESPONSIBILITY,
@@ -88,8 +89,8 @@ def move_jointly(
     layout: Layout,
     population: Population,
     sites: Sites,
-    group: int,
-    direction: np.ndarray,
+    directions: Directions,
+    index: int,
     step_size: float,
     state: State,
     scratch: JointScratch,
@@ -98,6 +99,7 @@ def move_jointly(
 ) -> int:
     """Move one condition or, for SHARED, everybody. Gives the number of chains that moved."""
     candidates, densities, moments, site, component, shares, one, moved, likelihood = scratch
+    group, direction, rigid = directions.group[index], directions.vectors[index], directions.rigid[index]
     n_units, size, zero = len(moved), layout.n_coordinates, lanes(0.0)
     new, carried, old, mean, sd = densities[0, 0], densities[0, 1], densities[0, 2], one[0], one[1]
     # The current point and two candidates lie evenly along a line, in random order.
@@ -114,13 +116,14 @@ def move_jointly(
         if group not in (SHARED, population.unit_group[unit]):
             continue
         for chain in range(CHAINS):
-            x = state.units[chain, unit]
-            site_shares(sites, unit, x, shares)
-            bank, c = pick(shares, RESPONSIBILITY, rng.random())
-            component[chain, 0], component[chain, 1] = bank, c
+            x, bank, c = state.units[chain, unit], 0, 0  # the flat site
             unit_population(population, state.population[chain], unit, mean, sd)
             old[chain] += state.log_likelihood[chain, unit] + log_population(x, mean, sd)
-            old[chain] += log(shares[bank, RESPONSIBILITY, c])
+            if not rigid:
+                site_shares(sites, unit, x, shares)
+                bank, c = pick(shares, RESPONSIBILITY, rng.random())
+                component[chain, 0], component[chain, 1] = bank, c
+                old[chain] += log(shares[bank, RESPONSIBILITY, c])
             for lane in range(2 * chain, 2 * chain + 2):
                 for i in range(size * size):
                     site[i, lane] = sites.precision[unit, bank, i, c]
@@ -138,8 +141,9 @@ def move_jointly(
         for lane in range(WIDTH):
             for i in range(size):
                 moved[unit, lane, i] = work[i, lane]
-            site_shares(sites, unit, moved[unit, lane], shares)
-            new[lane] += log(shares[component[lane // 2, 0], RESPONSIBILITY, component[lane // 2, 1]])
+            if not rigid:
+                site_shares(sites, unit, moved[unit, lane], shares)
+                new[lane] += log(shares[component[lane // 2, 0], RESPONSIBILITY, component[lane // 2, 1]])
 
     n_moved = 0
     for chain in range(CHAINS):

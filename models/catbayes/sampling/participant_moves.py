@@ -27,7 +27,7 @@ from catbayes.sampling.target import Population
 EVEN_SHARE = 0.2  # of proposals are spread over all components, however light
 # A chain's second lane is always an independent draw. Its first is one of these, or another such draw.
 REDRAW_SHARE, NEARBY_SHARE = 0.3, 0.3
-SURROGATE_SHARE = 0.8  # of all passes, where there are surrogates
+SURROGATE_SHARE = 0.9  # of all passes, where there are surrogates
 
 
 class ParticipantScratch(NamedTuple):
@@ -72,13 +72,16 @@ def move_participants(
     for unit in range(len(tuning.effort)):
         for chain in range(CHAINS):
             unit_population(population, state.population[chain], unit, mean[chain], sd[chain])
-            prepare(tuning.sites, unit, mean[chain], sd[chain], EVEN_SHARE, mixtures[chain])
+        prepared = False
         for _ in range(tuning.effort[unit]):
             if len(tuning.surrogates.forms) and rng.random() < SURROGATE_SHARE:
                 moved = move_by_surrogate(design, layout, tuning.surrogates, unit, moments, state, walks, work, rng)
                 tally.independent[unit, 0] += CHAINS
                 tally.independent[unit, 1] += moved
                 continue
+            for chain in range(0 if prepared else CHAINS):
+                prepare(tuning.sites, unit, mean[chain], sd[chain], EVEN_SHARE, mixtures[chain])
+            prepared = True
             for lane in range(WIDTH):
                 chain = lane // 2
                 x, y, mixture = state.units[chain, unit], proposed[lane], mixtures[chain]

@@ -1,6 +1,6 @@
 """Fit each participant's sites to their posterior under a reference population, by importance-weighted EM."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from catbayes.kernel.numbers import aligned
 from catbayes.kernel.vector_math import LOG_ZERO, WIDTH
 from catbayes.sampling.search import explore, site_moments, weigh
 from catbayes.sampling.sites import Sites
-from catbayes.sampling.surrogates import Surrogates, fit_surrogate
 
 _WIDENING = 1.15  # importance samples rarely reach the tails, so fitted components come out too narrow
 _BATCH = 32  # units fitted at once, which bounds the memory
@@ -159,27 +158,16 @@ class Proposals:
             mixture = Gaussians(weight, start.centre + trust * shift, covariance)
             self._store(units, reference, mixture)
 
-    def search(self, reference: Reference, chosen: np.ndarray, n: int) -> dict[int, np.ndarray]:
+    def search(self, reference: Reference, chosen: Iterable[int], n: int) -> dict[int, np.ndarray]:
         return {unit: self.rng.choice(self.walk(unit, reference), n) for unit in chosen}
 
-    def refine(
-        self,
-        reference: Reference,
-        chosen: np.ndarray,
-        known: Mapping[int, np.ndarray] | None = None,
-        surrogates: Surrogates | None = None,
-    ) -> None:
+    def refine(self, reference: Reference, chosen: np.ndarray, known: Mapping[int, np.ndarray] | None = None) -> None:
         """One round of importance sampling and EM. `known` holds, per unit, equally many places that the
-        posterior is known to reach: where the mixture misses them, a component moves there.
-
-        Any `surrogates` are fitted to the same draws."""
+        posterior is known to reach: where the mixture misses them, a component moves there."""
         known = known or dict.fromkeys(chosen, np.empty((0, self.size)))
         draws = int(np.clip(32 * self.size**2, 256, 4096))
         for units in np.array_split(chosen, -(-len(chosen) // _BATCH)) if len(chosen) else []:
             drawn = [self.weigh(unit, reference.mean[unit], reference.sd, known[unit], draws) for unit in units]
-            if surrogates and len(surrogates.forms):
-                for unit, own in zip(units, drawn, strict=True):
-                    fit_surrogate(surrogates, unit, *own)
             points, log_weights, _ = (np.stack(part) for part in zip(*drawn, strict=True))
             n_known = points.shape[1] - draws
             weights = np.exp((log_weights - log_weights[:, n_known:].max(axis=1, keepdims=True)).clip(max=50))

@@ -49,6 +49,7 @@ class _Record:
 def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, max_iterations: int, bar: tqdm) -> Run:
     """The transition never changes during the kept draws. When they mix badly, they become more warm-up."""
     record, patience = _Record(sampler, draws), 2 * max(draws, 1000)
+    growth = 0.25 if sampler.glider else 1  # the most between two looks, which cost little beside slow iterations
     record.extend(draws)
     while True:
         left = (max_iterations - sampler.iterations) // record.thin
@@ -75,4 +76,4 @@ def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, m
                 record.thin, record.length = max(record.thin // 2, 1), 0
                 record.extend(draws)
                 continue
-        record.extend(min(left, int(record.length * np.clip(shortfall - 1, 0.25, 1)) + 1))
+        record.extend(min(left, int(record.length * np.clip(shortfall - 1, 0.25, growth)) + 1))

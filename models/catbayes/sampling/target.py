@@ -139,6 +139,13 @@ def prior_quantiles(population: Population, levels: np.ndarray) -> np.ndarray:
     return result
 
 
+def places_of(population: Population, coordinates: np.ndarray) -> np.ndarray:
+    """The places of these coordinates' coefficients and SDs."""
+    starts = population.coordinate_coefficients
+    coefficients = [place for i in coordinates for place in range(starts[i], starts[i + 1])]
+    return np.array([*coefficients, *np.unique(population.coordinate_sd[coordinates])], int)
+
+
 def unit_means(population: Population, vectors: np.ndarray) -> np.ndarray:
     """(..., units, coordinates), from population vectors."""
     starts = population.coordinate_coefficients
