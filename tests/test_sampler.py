@@ -229,6 +229,8 @@ def on_the_curves(curves, table, unit, x):
     [
         ("prototype", {}),
         ("exemplar", {"free": ["response_scaling", "bias"], "set": {"lapse": 0.1}}),
+        ("exemplar", {"free": "response_scaling"}),
+        ("mixture", {"free": "response_scaling"}),
         ("mixture", {"set": {"prototype_sensitivity": 3}, "formulas": "lapse ~ segment"}),
         ("forgetting_mixture", {}),
     ],

@@ -2,6 +2,9 @@
 
 While attention stays put, the curves stand in for the kernel: sensitivities, prototype share and lapse can then be
 tried without comparing any stimulus with any trace. A curve is a cubic spline, and eight responses make a *block*.
+
+To try response scaling too, the exemplars have a curve for each *rival* category: the log of its evidence over the
+response's. That grows with sensitivity, so it is stored over 1 + sensitivity / its value at the knots' centre.
 """
 
 from itertools import pairwise, starmap
@@ -13,21 +16,29 @@ from scipy.interpolate import BSpline
 from scipy.special import expit, logit
 
 from catbayes.jit import hot, inline
-from catbayes.kernel.arrays import LAPSE, PROTOTYPE_SENSITIVITY, PROTOTYPE_SHARE, SENSITIVITY, Design, Layout
+from catbayes.kernel.arrays import (
+    LAPSE,
+    PROTOTYPE_SENSITIVITY,
+    PROTOTYPE_SHARE,
+    RESPONSE_SCALING,
+    SENSITIVITY,
+    Design,
+    Layout,
+)
 from catbayes.kernel.evaluate import probabilities
-from catbayes.kernel.numbers import Number, Numbers, after, at, lane_sum, lanes, larger, numbers, short_loop
+from catbayes.kernel.numbers import Number, Numbers, after, aligned, at, lane_sum, lanes, larger, numbers, short_loop
 from catbayes.kernel.vector_math import WIDTH
 
 EXEMPLAR_NODES, PROTOTYPE_NODES = 14, 18  # the latter are cheap to measure
-NODES = EXEMPLAR_NODES + PROTOTYPE_NODES
-_SLOTS = [SENSITIVITY, PROTOTYPE_SENSITIVITY, PROTOTYPE_SHARE, LAPSE]
+_SLOTS = [SENSITIVITY, PROTOTYPE_SENSITIVITY, PROTOTYPE_SHARE, LAPSE, RESPONSE_SCALING]
+_GENTLE = 0.01  # a response scaling under which no probability underflows
 # Knots lie evenly in u / sqrt(1 + u^2), for a log sensitivity u widths from their centre. Beyond them a curve is flat.
 _END, _WIDTH, _LEAST_SD = 0.92, 2.5, 0.8  # a width is that many posterior SDs
 _CERTAIN = 40.0  # a logit
 
 
 class Curves(NamedTuple):
-    """A cell's four *levels* are its two log sensitivities, its logit share and its logit lapse."""
+    """A cell's five *levels* are its log sensitivities, logit share, logit lapse and log response scaling."""
 
     coordinates: np.ndarray  # those that move the levels
     offsets: np.ndarray  # (cells, levels)
@@ -36,20 +47,23 @@ class Curves(NamedTuple):
     cell_blocks: np.ndarray
     block_outcomes: np.ndarray  # (blocks, lanes): row * categories + response within the unit, or -1 for no response
     chance: float
+    rivals: int  # or 0, if response scaling stays put
     knots: np.ndarray  # (cells, halves, 2): their centre and width. Exemplars are the first half
 
 
 def curves_for(design: Design, layout: Layout, n_units: int) -> Curves:
     n_slots, n_cells = len(layout.varies), layout.unit_cells[n_units]
     weights = np.zeros((n_cells, layout.n_coordinates, len(_SLOTS)))
-    for level, slot in enumerate(_SLOTS):
+    rivals = (design.n_categories - 1) * (design.scaled and not design.biased)
+    for level, slot in enumerate(_SLOTS if rivals else _SLOTS[:-1]):
         own = slice(*layout.slot_terms[n_slots + slot :][:2])
         weights[:, layout.term_coordinate[own], level] = layout.term_weight[:n_cells, own]
     coordinates = np.flatnonzero(weights.any(axis=(0, 2)))
     base = layout.offsets[:n_cells, _SLOTS]
     if not design.exemplars:
         base[:, 2] = 1
-    offsets = np.hstack([np.log(base[:, :2].clip(1e-300)), logit(base[:, 2:]).clip(-_CERTAIN, _CERTAIN)])
+    offsets = np.log(base.clip(1e-300))
+    offsets[:, 2:4] = logit(base[:, 2:4]).clip(-_CERTAIN, _CERTAIN)
     offsets += layout.offsets[:n_cells, n_slots:][:, _SLOTS]
 
     outcome = np.repeat(np.arange(len(design.outcome_count)), design.outcome_count)
@@ -70,8 +84,14 @@ def curves_for(design: Design, layout: Layout, n_units: int) -> Curves:
         cell_blocks,
         outcomes,
         1 / design.n_categories,
+        rivals,
         np.empty((n_cells, 2, 2)),
     )
+
+
+def empty_tables(curves: Curves, chains: int) -> np.ndarray:
+    """(chains, blocks, nodes, lanes). The prototypes' nodes come first."""
+    return aligned(chains, len(curves.block_outcomes), PROTOTYPE_NODES + max(curves.rivals, 1) * EXEMPLAR_NODES, WIDTH)
 
 
 def place_knots(curves: Curves, visited: np.ndarray) -> None:
@@ -88,9 +108,11 @@ def _measuring_layout(layout: Layout, curves: Curves) -> Layout:
     """No lapse, and the curves' first coordinate puts each sensitivity that many widths from its knots' centre."""
     n_slots, n_cells = len(layout.varies), len(curves.knots)
     column = np.repeat(np.arange(2 * n_slots), np.diff(layout.slot_terms))
-    weights = np.hstack([layout.term_weight[:n_cells] * ~np.isin(column % n_slots, _SLOTS), curves.knots[..., 1]])
+    slots = _SLOTS if curves.rivals else _SLOTS[:-1]
+    weights = np.hstack([layout.term_weight[:n_cells] * ~np.isin(column % n_slots, slots), curves.knots[..., 1]])
     shifts, offsets, varies = n_slots + np.array(_SLOTS[:2]), layout.offsets[:n_cells].copy(), layout.varies.copy()
-    offsets[:, _SLOTS], offsets[:, shifts], varies[_SLOTS[:2]] = [1, 1, 0, 0], curves.knots[..., 0], True
+    offsets[:, slots] = [1, 1, 0, 0, _GENTLE][: len(slots)]
+    offsets[:, shifts], varies[_SLOTS[:2]] = curves.knots[..., 0], True
     order = np.argsort(column := np.append(column, shifts), kind="stable")
     return layout._replace(
         offsets=offsets,
@@ -99,6 +121,16 @@ def _measuring_layout(layout: Layout, curves: Curves) -> Layout:
         term_weight=np.ascontiguousarray(weights[:, order]),
         varies=varies,
     )
+
+
+def _against_rivals(curves: Curves, unit: int, outcomes: np.ndarray, p: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """(blocks, lanes, rivals, sites, chains), from gentle probabilities as (rows * categories, sites, chains)."""
+    n_categories, (first, stop) = curves.rivals + 1, curves.unit_cells[unit : unit + 2]
+    own, evidence = outcomes[..., None], np.log(p.clip(1e-300)) / _GENTLE
+    rivals = own - own % n_categories + (own + np.arange(1, n_categories)) % n_categories
+    width = np.repeat(curves.knots[first:stop, 0, 1], np.diff(curves.cell_blocks[first : stop + 1]))
+    shrink = expit(-np.outer(width, widths))[:, None, None, :, None] * (own >= 0)[..., None, None]
+    return (evidence[rivals] - evidence[own]) * shrink
 
 
 def measure(
@@ -110,23 +142,27 @@ def measure(
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fill the `chosen` units' part of `out`, which is (chains, blocks, nodes, lanes), at the chains' `units`."""
+    """Fill the `chosen` units' part of the tables `out`, at the chains' `units`."""
     layout = _measuring_layout(layout, curves)
     for half in np.flatnonzero([design.exemplars, design.prototypes]):
-        nodes = np.split(out, [EXEMPLAR_NODES], axis=2)[half]
-        n = nodes.shape[2]
+        nodes, n = np.split(out, [PROTOTYPE_NODES], axis=2)[1 - half], (EXEMPLAR_NODES, PROTOTYPE_NODES)[half]
         sites = np.sort([*range(n - 2), 0.5, n - 3.5])  # in steps between knots
         to_nodes = np.linalg.inv(BSpline.design_matrix(sites, np.arange(-3.0, n + 1), 3).toarray())
         squashed = _END * (2 * sites / (n - 3) - 1)
+        widths = squashed / np.sqrt(1 - squashed**2)
         vectors = np.tile(units.swapaxes(0, 1), (1, n, 1))
-        vectors[..., curves.coordinates[0]] = np.repeat(squashed / np.sqrt(1 - squashed**2), len(units))
+        vectors[..., curves.coordinates[0]] = np.repeat(widths, len(units))
         alone = design._replace(exemplars=bool(half == 0), prototypes=bool(half == 1))
         for unit in chosen:
             blocks = slice(*curves.cell_blocks[curves.unit_cells[unit : unit + 2]])
             found = probabilities(alone, layout, unit, vectors[unit].copy(), work).reshape(-1, n, len(units))
-            found = found[outcomes := curves.block_outcomes[blocks]]
-            found[outcomes < 0] = curves.chance  # which no level changes
-            nodes[:, blocks] = to_nodes @ found.transpose(3, 0, 2, 1)
+            outcomes = curves.block_outcomes[blocks]
+            if half == 0 and curves.rivals:
+                found = _against_rivals(curves, unit, outcomes, found, widths)
+            else:
+                found = found[outcomes][:, :, None]
+                found[outcomes < 0] = curves.chance  # which no level changes
+            nodes[:, blocks] = (to_nodes @ found.transpose(4, 0, 2, 3, 1)).reshape(nodes[:, blocks].shape)
 
 
 @inline
@@ -141,7 +177,7 @@ def _basis(curves: Curves, cell: int, half: int, level: float) -> tuple[int, tup
     s = 1 - t
     weights = (s * s * s * (1 / 6), 2 / 3 - t * t * (1 - t / 2), 2 / 3 - s * s * (1 - s / 2), t * t * t * (1 / 6))
     slopes = (-rate * s * s / 2, rate * t * (1.5 * t - 2), rate * s * (2 - 1.5 * s), rate * t * t / 2)
-    return half * EXEMPLAR_NODES + int(place), weights, slopes
+    return (1 - half) * PROTOTYPE_NODES + int(place), weights, slopes
 
 
 @inline
@@ -160,20 +196,34 @@ def curve_log_likelihood(
         gradient[j] = 0.0
     for cell in range(curves.unit_cells[unit], curves.unit_cells[unit + 1]):
         a, b, c, d = curves.offsets[cell, 0], curves.offsets[cell, 1], curves.offsets[cell, 2], curves.offsets[cell, 3]
+        e = curves.offsets[cell, 4]
         for j in range(size):
             short_loop()
-            i, own = 4 * (cell * size + j), at(x, j)
+            i, own = 5 * (cell * size + j), at(x, j)
             a, b = a + own * at(curves.weights, i), b + own * at(curves.weights, i + 1)
             c, d = c + own * at(curves.weights, i + 2), d + own * at(curves.weights, i + 3)
+            e += own * at(curves.weights, i + 4)
         exemplar_node, exemplar_weights, exemplar_slopes = _basis(curves, cell, 0, a)
         prototype_node, prototype_weights, prototype_slopes = _basis(curves, cell, 1, b)
         share, lapse = 1 / (1 + exp(-c)), 1 / (1 + exp(-d))
-        by_exemplars = by_prototypes = by_share = by_lapse = zero
+        scaling, growth = (exp(e), exp(a - curves.knots[cell, 0, 0])) if curves.rivals else (1.0, 0.0)
+        by_exemplars = by_prototypes = by_share = by_lapse = by_scaling = zero
         for block in range(at(curves.cell_blocks, cell), at(curves.cell_blocks, cell + 1)):
             short_loop()
-            nodes = after(numbers(table, zero), block * NODES)
+            nodes = after(numbers(table, zero), block * table.shape[1])
             exemplars, prototypes = after(nodes, exemplar_node), after(nodes, prototype_node)
-            choice = _blend(exemplars, exemplar_weights)
+            choice, slope, sharpening = _blend(exemplars, exemplar_weights), _blend(exemplars, exemplar_slopes), zero
+            if curves.rivals:
+                odds, slope = lanes(1.0), zero
+                for rival in range(curves.rivals):
+                    short_loop()
+                    curve = after(exemplars, rival * EXEMPLAR_NODES)
+                    height = _blend(curve, exemplar_weights) * scaling
+                    against = exp(height * (1 + growth))
+                    odds, sharpening = odds + against, sharpening - against * height * (1 + growth)
+                    slope -= against * (_blend(curve, exemplar_slopes) * (scaling * (1 + growth)) + height * growth)
+                choice = 1.0 / odds
+                slope, sharpening = slope * choice * choice, sharpening * choice * choice
             gap = _blend(prototypes, prototype_weights) - choice
             choice += share * gap
             guess = curves.chance - choice
@@ -181,15 +231,16 @@ def curve_log_likelihood(
             if value:
                 total += log(p)
             inverse = 1.0 / p
-            by_exemplars += _blend(exemplars, exemplar_slopes) * inverse
+            by_exemplars, by_scaling = by_exemplars + slope * inverse, by_scaling + sharpening * inverse
             by_prototypes += _blend(prototypes, prototype_slopes) * inverse
             by_share += gap * inverse
             by_lapse += guess * inverse
         a, b = lane_sum(by_exemplars) * (1 - share) * (1 - lapse), lane_sum(by_prototypes) * share * (1 - lapse)
         c, d = lane_sum(by_share) * share * (1 - share) * (1 - lapse), lane_sum(by_lapse) * lapse * (1 - lapse)
+        e = lane_sum(by_scaling) * (1 - share) * (1 - lapse) if curves.rivals else 0.0
         for j in range(size):
             short_loop()
-            i = 4 * (cell * size + j)
+            i = 5 * (cell * size + j)
             gradient[j] += a * at(curves.weights, i) + b * at(curves.weights, i + 1)
-            gradient[j] += c * at(curves.weights, i + 2) + d * at(curves.weights, i + 3)
+            gradient[j] += c * at(curves.weights, i + 2) + d * at(curves.weights, i + 3) + e * at(curves.weights, i + 4)
     return lane_sum(total)

@@ -1,4 +1,4 @@
-"""Move everybody's sensitivities, prototype share and lapse at once, with their populations.
+"""Move everybody's sensitivities, response scaling, prototype share and lapse at once, with their populations.
 
 Hamiltonian trajectories follow the curves of curves.py, which cost almost nothing beside a pass over many traces.
 The exact likelihood then accepts or rejects where they ended (delayed acceptance).
@@ -12,9 +12,8 @@ import numpy as np
 
 from catbayes.jit import entry, hot, inline
 from catbayes.kernel.arrays import Design, Layout
-from catbayes.kernel.numbers import aligned, at, short_loop
-from catbayes.kernel.vector_math import WIDTH
-from catbayes.sampling.curves import NODES, Curves, curve_log_likelihood, curves_for, measure, place_knots
+from catbayes.kernel.numbers import at, short_loop
+from catbayes.sampling.curves import Curves, curve_log_likelihood, curves_for, empty_tables, measure, place_knots
 from catbayes.sampling.population_moves import log_prior
 from catbayes.sampling.state import CHAINS, State
 from catbayes.sampling.surrogates import needs_surrogates
@@ -214,7 +213,7 @@ def follow_curves(
 class Glider:
     def __init__(self, design: Design, layout: Layout, population: Population, curves: Curves) -> None:
         self.design, self.layout, self.population, self.curves = design, layout, population, curves
-        self.tables = aligned(CHAINS, len(curves.block_outcomes), NODES, WIDTH)
+        self.tables = empty_tables(curves, CHAINS)
         self.sds, n_units = population.coordinate_sd[curves.coordinates], len(population.design)
         information = np.repeat([float(n_units), 1.0], [len(population.prior_pieces), n_units * len(self.sds)])
         self.dynamics = Dynamics(places_of(population, curves.coordinates), information, np.array([0.1, 3.0]))
