@@ -175,10 +175,11 @@ def weak_study(n_features):
     return trials.assign(response=trials["response"].where(trials.index % 12 >= (5 if n_features > 2 else 0)))
 
 
-@pytest.mark.parametrize("move", ["surrogates", "glides", "lift", "one condition", "leap"])
+@pytest.mark.parametrize("move", ["surrogates", "glides", "extra turns", "lift", "one condition", "leap"])
 def test_each_move_keeps_the_posterior(move):
     priors = {"attention_sd": "HalfNormal(2)"}
-    model = build_model(weak_study(9 if move == "surrogates" else 2), "exemplar", learning=False, priors=priors)
+    family, free = ("mixture", "response_scaling") if move == "extra turns" else ("exemplar", ())
+    model = build_model(weak_study(9 if move == "surrogates" else 2), family, free=free, learning=False, priors=priors)
     hierarchy, n = model.hierarchy, 200_000
     drawn = pm.draw(model.free_RVs, 1, mode=Mode("py", "None"))
     shapes, rng = (
@@ -196,11 +197,11 @@ def test_each_move_keeps_the_posterior(move):
 
     sampler = ModeStep(model=model, rng=0).warmed_up()
     assert bool(len(sampler.tuning.surrogates.forms)) == (move == "surrogates")
-    if move == "glides":  # on curves so wrong that only the exact likelihood can save them
+    if move in ("glides", "extra turns"):
         curves = curves_for(sampler.design, sampler.layout, sampler.n_units)
-        curves.knots[:] = [2, 0.25]
+        curves.knots[:] = [2, 0.25 if move == "glides" else 3]  # narrow ones leave the curves far from the truth
         sampler.glider = Glider(sampler.design, sampler.layout, sampler.population, curves)
-        sampler.glider.rate = 0.5
+        sampler.glider.rate, sampler.costs[0] = 0.5 if move == "glides" else 0.2, 0.1
         sampler.advance(50, adapt=True)
     if move == "lift":
         sampler.population.lift[:] = np.linspace(0, 10, len(sampler.population.lift)).clip(max=3)
