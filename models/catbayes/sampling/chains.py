@@ -15,7 +15,8 @@ from catbayes.sampling.sweeps import advance
 from catbayes.sampling.target import Population, prior_quantiles, unit_means
 from catbayes.sampling.tuning import unit_costs
 
-_CHEAP, _TURNS, _TURN_SWEEPS = 0.5, 4, 3
+_CHEAP = 0.5  # of the mean cost of a move
+_TURNS, _TURN_SWEEPS = 4, 3  # glides in a row, and the sweeps of cheap people between them
 
 
 class Chains:
@@ -83,7 +84,8 @@ class Chains:
         only_they = self.tuning._replace(effort=self.tuning.effort * cheap, rates=still, leap=still)
         target, work = (self.design, self.layout, self.population), self.proposals.work
         for turn in range(_TURNS if self.design.exemplars and self.design.prototypes and cheap.any() else 1):
-            advance(*target, only_they, self.state, self.tally, _TURN_SWEEPS * (turn > 0), adapt, work, self.rng)
+            if turn > 0:
+                advance(*target, only_they, self.state, self.tally, _TURN_SWEEPS, adapt, work, self.rng)
             jumps = glider.glide(self.state, self.likelihoods, adapt, work, self.rng)
             self.tally.jumps[:] += np.tril(jumps.T @ jumps)
 
