@@ -2,9 +2,11 @@
 
 Parameters drawn from the prior rank uniformly among the posterior draws of data simulated from them, if the
 sampler is exact. Run: python benchmarks/calibration.py [--replications 200] [--models forgetting,mixture]
+With --features 9 or more, it tests the walks and glides.
 """
 
 import argparse
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -24,19 +26,20 @@ DRAWS, THIN = 25, 8  # per chain; thinned so that the draws are close to indepen
 BINS = 10
 
 
-def design(people: int = 4, n_trials: int = 40) -> pd.DataFrame:
-    """Both features predict the category of most stimuli, so attention has competing explanations."""
-    stimuli = np.array([[0, 0, 0], [0, 1, 0], [1, 0, 0], [1, 2, 1], [2, 1, 1], [2, 2, 1]])
-    x1, x2, category = np.random.default_rng(0).choice(stimuli, people * n_trials).T
-    labels = np.array(["A", "B"])[category]
-    table = {"participant": np.repeat(np.arange(people), n_trials), "x1": x1, "x2": x2}
-    return validate(pd.DataFrame({**table, "feedback": labels, "response": labels}))
+def design(n_features: int, people: int = 4, n_trials: int = 40) -> pd.DataFrame:
+    """Two features predict the category of most stimuli, so attention has competing explanations. Others are random."""
+    rng = np.random.default_rng(0)
+    shown = rng.choice(6, people * n_trials)
+    stimuli = np.hstack([[[0, 0], [0, 1], [1, 0], [1, 2], [2, 1], [2, 2]], rng.integers(3, size=(6, n_features - 2))])
+    table = pd.DataFrame(stimuli[shown], columns=[f"x{m + 1}" for m in range(n_features)])
+    labels = np.array(list("AAABBB"))[shown]
+    return validate(table.assign(participant=np.repeat(np.arange(people), n_trials), feedback=labels, response=labels))
 
 
-def ranks(name: str, replications: int, seed: int = 1) -> pd.DataFrame:
+def ranks(name: str, replications: int, seed: int = 1, n_features: int = 2, free: Sequence[str] = ()) -> pd.DataFrame:
     """For each replication and quantity, the truth's place among the posterior draws, from 0 to 1."""
-    trials, rng = design(), np.random.default_rng(seed)
-    model = catbayes.build_model(trials, name)
+    trials, rng = design(n_features), np.random.default_rng(seed)
+    model = catbayes.build_model(trials, name, free=free)
     template, population = model.hierarchy, population_of(model)
     names = [variable.name for variable in model.free_RVs]
     prior = dict(zip(names, pm.draw(model.free_RVs, replications, rng, mode=Mode("py", "None")), strict=True))
@@ -73,8 +76,10 @@ if __name__ == "__main__":
     parser.add_argument("--replications", type=int, default=200)
     parser.add_argument("--models", default="forgetting,mixture")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--features", type=int, default=2)
+    parser.add_argument("--free", nargs="*", default=())
     arguments = parser.parse_args()
     for name in arguments.models.split(","):
-        result = uniformity(ranks(name, arguments.replications, arguments.seed))
+        result = uniformity(ranks(name, arguments.replications, arguments.seed, arguments.features, arguments.free))
         print(f"{name}, {arguments.replications} replications\n{result.round(3)}")
         print(f"Smallest p, Bonferroni-corrected: {min(result.min(axis=None) * result.size, 1):.3f}\n")

@@ -229,6 +229,7 @@ def on_the_curves(curves, table, unit, x):
     ("model", "options"),
     [
         ("prototype", {}),
+        ("mixture", {"memory": "all"}),  # so that responses repeat within a row
         ("exemplar", {"free": ["response_scaling", "bias"], "set": {"lapse": 0.1}}),
         ("exemplar", {"free": "response_scaling"}),
         ("mixture", {"free": "response_scaling"}),
@@ -254,6 +255,16 @@ def test_curves_follow_the_kernel(model, options):
         start, end = (units[chain, unit, curves.coordinates] for units in (here, there))
         assert own(end)[0] - own(start)[0] == pytest.approx(change, abs=0.03)
         np.testing.assert_allclose(own(end)[1], finite_differences(lambda x, own=own: own(x)[0], end), 1e-4, 1e-5)
+
+
+def test_curves_do_not_grow_with_pooled_counts():
+    sizes = []
+    for count in (1, 10_000):
+        hierarchy = build_model(small_study().assign(count=count), "exemplar", memory="all").hierarchy
+        curves = curves_for(hierarchy.arranged.design, hierarchy.layout, len(hierarchy.units))
+        assert curves.block_counts.sum() == count * len(hierarchy.trials)
+        sizes.append(curves.block_outcomes.size)
+    assert sizes[0] == sizes[1]
 
 
 def test_both_readings_of_people_at_chance_get_their_weight():

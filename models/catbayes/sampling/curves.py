@@ -1,7 +1,7 @@
 """Each response's probability as a curve in sensitivity, for catbayes.jit.
 
 While attention stays put, the curves stand in for the kernel: sensitivities, prototype share and lapse can then be
-tried without comparing any stimulus with any trace. A curve is a cubic spline, and eight responses make a *block*.
+tried without comparing any stimulus with any trace. A curve is a cubic spline, and eight distinct responses make a *block*.
 
 To try response scaling too, the exemplars have a curve for each *rival* category: the log of its evidence over the
 response's. That grows with sensitivity, so it is stored over 1 + sensitivity / its value at the knots' centre.
@@ -45,7 +45,8 @@ class Curves(NamedTuple):
     weights: np.ndarray  # (cells, coordinates, levels)
     unit_cells: np.ndarray
     cell_blocks: np.ndarray
-    block_outcomes: np.ndarray  # (blocks, lanes): row * categories + response within the unit, or -1 for no response
+    block_outcomes: np.ndarray  # (blocks, lanes): row * categories + response, within the unit
+    block_counts: np.ndarray  # how often each occurred, which is 0 in the lanes that fill a cell's last block
     chance: float
     rivals: int  # or 0, if response scaling stays put
     knots: np.ndarray  # (cells, halves, 2): their centre and width. Exemplars are the first half
@@ -66,16 +67,15 @@ def curves_for(design: Design, layout: Layout, n_units: int) -> Curves:
     offsets[:, 2:4] = logit(base[:, 2:4]).clip(-_CERTAIN, _CERTAIN)
     offsets += layout.offsets[:n_cells, n_slots:][:, _SLOTS]
 
-    outcome = np.repeat(np.arange(len(design.outcome_count)), design.outcome_count)
-    outcome = outcome[outcome < design.unit_outcomes[n_units]]
+    outcome = np.arange(design.unit_outcomes[n_units])
     unit, index = np.searchsorted(design.unit_outcomes, outcome, "right") - 1, design.outcome_index[outcome]
     row = design.group_rows[design.unit_groups[unit]] + index // design.n_categories
     cell = layout.unit_cells[unit] + design.group_cell[np.searchsorted(design.group_rows, row, "right") - 1]
-    order, counts = np.argsort(cell, kind="stable"), np.bincount(cell, minlength=n_cells)
-    cell_blocks = np.cumsum([0, *-(-counts // WIDTH)])
-    outcomes = np.full((cell_blocks[-1], WIDTH), -1)
-    gaps = WIDTH * cell_blocks[:-1] - (np.cumsum(counts) - counts)
-    outcomes.flat[np.arange(len(cell)) + gaps[cell[order]]] = index[order]
+    order, sizes = np.argsort(cell, kind="stable"), np.bincount(cell, minlength=n_cells)
+    cell_blocks = np.cumsum([0, *-(-sizes // WIDTH)])
+    outcomes, counts = np.zeros((cell_blocks[-1], WIDTH), int), aligned(cell_blocks[-1], WIDTH)
+    places = outcome + (WIDTH * cell_blocks[:-1] - (np.cumsum(sizes) - sizes))[cell[order]]
+    outcomes.flat[places], counts.flat[places] = index[order], design.outcome_count[order]
     return Curves(
         coordinates,
         offsets,
@@ -83,6 +83,7 @@ def curves_for(design: Design, layout: Layout, n_units: int) -> Curves:
         layout.unit_cells[: n_units + 1],
         cell_blocks,
         outcomes,
+        counts,
         1 / design.n_categories,
         rivals,
         np.empty((n_cells, 2, 2)),
@@ -129,8 +130,7 @@ def _against_rivals(curves: Curves, unit: int, outcomes: np.ndarray, p: np.ndarr
     own, evidence = outcomes[..., None], np.log(p.clip(1e-300)) / _GENTLE
     rivals = own - own % n_categories + (own + np.arange(1, n_categories)) % n_categories
     width = np.repeat(curves.knots[first:stop, 0, 1], np.diff(curves.cell_blocks[first : stop + 1]))
-    shrink = expit(-np.outer(width, widths))[:, None, None, :, None] * (own >= 0)[..., None, None]
-    return (evidence[rivals] - evidence[own]) * shrink
+    return (evidence[rivals] - evidence[own]) * expit(-np.outer(width, widths))[:, None, None, :, None]
 
 
 def measure(
@@ -157,11 +157,8 @@ def measure(
             blocks = slice(*curves.cell_blocks[curves.unit_cells[unit : unit + 2]])
             found = probabilities(alone, layout, unit, vectors[unit].copy(), work).reshape(-1, n, len(units))
             outcomes = curves.block_outcomes[blocks]
-            if half == 0 and curves.rivals:
-                found = _against_rivals(curves, unit, outcomes, found, widths)
-            else:
-                found = found[outcomes][:, :, None]
-                found[outcomes < 0] = curves.chance  # which no level changes
+            scaled = half == 0 and curves.rivals
+            found = _against_rivals(curves, unit, outcomes, found, widths) if scaled else found[outcomes][:, :, None]
             nodes[:, blocks] = (to_nodes @ found.transpose(4, 0, 2, 3, 1)).reshape(nodes[:, blocks].shape)
 
 
@@ -227,10 +224,10 @@ def curve_log_likelihood(
             gap = _blend(prototypes, prototype_weights) - choice
             choice += share * gap
             guess = curves.chance - choice
-            p = larger(choice + lapse * guess, 1e-6)
+            p, count = larger(choice + lapse * guess, 1e-6), numbers(curves.block_counts, zero)[block]
             if value:
-                total += log(p)
-            inverse = 1.0 / p
+                total += count * log(p)
+            inverse = count / p
             by_exemplars, by_scaling = by_exemplars + slope * inverse, by_scaling + sharpening * inverse
             by_prototypes += _blend(prototypes, prototype_slopes) * inverse
             by_share += gap * inverse

@@ -26,10 +26,8 @@ _TRAJECTORIES, _MOST_STEPS = 4, 130
 _REDRAWS, _REDRAWN_SHARE = 12, 0.35
 _HIGHEST_RATE = 0.25  # attention needs a few sweeps to follow
 _ACCEPTANCE = 0.75
-_MEMORY, _OUTLIER = (
-    300,
-    20,
-)  # information is a mean over this many trajectories, and no one counts for more than this many
+_MEMORY = 300  # information is a mean over this many trajectories
+_OUTLIER = 20  # and no one of them counts for more than this many
 _TRIAL, _MOMENTUM, _STEP, _FORCE, _SLOPE, _STRETCH = range(6)  # rows as long as a position
 
 
