@@ -1,7 +1,8 @@
 """Each response's probability as a curve in sensitivity, for catbayes.jit.
 
 While attention stays put, the curves stand in for the kernel: sensitivities, prototype share and lapse can then be
-tried without comparing any stimulus with any trace. A curve is a cubic spline, and eight distinct responses make a *block*.
+tried without comparing any stimulus with any trace. A curve is a cubic spline. Repeated responses share one, and
+eight curves make a *block*.
 
 To try response scaling too, the exemplars have a curve for each *rival* category: the log of its evidence over the
 response's. That grows with sensitivity, so it is stored over 1 + sensitivity / its value at the knots' centre.
