@@ -1,6 +1,7 @@
 """A report names a winner only when it has earned it."""
 
 import itertools
+import tomllib
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 import catbayes as cb
 from catbayes import verdict
 from catbayes.findings import Findings
-from catbayes.rivals import rivals_of
+from catbayes.rivals import head_start, rivals_of
 from catbayes.trials import validate
 
 NO_RIVALS = pd.DataFrame({"rival": [], "adds": [], "could_overturn": np.array([], bool)})
@@ -87,8 +88,23 @@ def test_exemplar_data_give_no_verdict_for_prototypes_a_mixture_or_forgetting(tr
     assert result.converged
     assert truth in set(result.comparison["model"]) or result.comparison["model"][0] == "exemplar"
     assert "predicts best" not in result.answer or result.answer.startswith("The exemplar")
-    coincide = "prototypes coincide" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert coincide == (truth == "exemplar_lapse")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert ("prototypes coincide" in page) == (truth == "exemplar_lapse")
+    if truth != "exemplar_scaling":  # of which a prototype model has no need
+        assert ("like with like" in page) == result.answer.startswith(f"The {truth} model")
+
+
+@pytest.mark.parametrize("model", ["prototype", "forgetting", "mixture"])
+def test_the_option_that_evens_a_contest_can_be_used_as_written(model):
+    trials, leader = TRAPS["exemplar_every"](), cb.model_settings(model)
+    rivals = rivals_of(leader, trials)
+    assert len(rivals) == 3
+    for rival in rivals:
+        option = head_start(rival, leader)
+        assert (option is None) == ((model, rival.name) == ("prototype", "exemplar_scaling"))
+        evened = cb.model_settings(model, **tomllib.loads(option or ""))
+        cb.build_model(trials, evened)
+        assert head_start(rival, evened) is None
 
 
 def test_only_rivals_that_suit_the_design_are_tried():

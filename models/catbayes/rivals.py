@@ -52,6 +52,16 @@ def rivals_of(leader: Settings, trials: pd.DataFrame) -> list[Settings]:
     return [replace(settings, name=name) for name, settings in found.items()]
 
 
+def head_start(rival: Settings, other: Settings) -> str | None:
+    """The option, as a user would write it, that `rival` has and from which `other` might gain as much."""
+    options = [f'formulas="{formula}"' for formula in rival.formulas if formula not in other.formulas]
+    if rival.traces != other.traces:
+        options.append(f'traces="{rival.traces}"')
+    if other.family.exemplars:  # prototypes have response scaling in their sensitivity
+        options += [f'free="{name}"' for name in rival.free if name not in other.free]
+    return options[0] if options else None
+
+
 def _region(hierarchy: Hierarchy) -> Region:
     """Wide bounds on the link scale, around where the default priors lie."""
     unit, bounds = sensitivity_unit(hierarchy.arranged.stimuli, hierarchy.settings), []
