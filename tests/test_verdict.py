@@ -88,10 +88,10 @@ def test_exemplar_data_give_no_verdict_for_prototypes_a_mixture_or_forgetting(tr
     assert result.converged
     assert truth in set(result.comparison["model"]) or result.comparison["model"][0] == "exemplar"
     assert "predicts best" not in result.answer or result.answer.startswith("The exemplar")
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert ("prototypes coincide" in page) == (truth == "exemplar_lapse")
+    coincide = "prototypes coincide" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert coincide == (truth == "exemplar_lapse")
     if truth != "exemplar_scaling":  # of which a prototype model has no need
-        assert ("like with like" in page) == result.answer.startswith(f"The {truth} model")
+        assert ("like with like" in result.answer) == result.answer.startswith(f"The {truth} model")
 
 
 @pytest.mark.parametrize("model", ["prototype", "forgetting", "mixture"])

@@ -16,7 +16,7 @@ from catbayes.parallel import run_resumably
 from catbayes.point_fits import point_fit
 from catbayes.predictive import Replications
 from catbayes.prior_checks import prior_sensitivity
-from catbayes.rivals import REASONS, challenge, likelihood_fits, rivals_of
+from catbayes.rivals import REASONS, challenge, head_start, likelihood_fits, rivals_of
 from catbayes.settings import Settings
 from catbayes.storage import digest, settings_of, trials_of
 
@@ -114,7 +114,15 @@ class Findings:
 
     @cached_property
     def headline(self) -> tuple[str, str | None]:
-        return verdict.headline(self.comparison, self.people, self.challenges)
+        text, winner = verdict.headline(self.comparison, self.people, self.challenges)
+        # A rival is strengthened to test another model, so its win is no verdict against that kind of memory.
+        other = self.challenged
+        if winner and (option := head_start(self.settings[winner], self.settings[other])):
+            text += (
+                f" This does not show that exemplars alone are the better account: {winner} has an option that {other} "
+                f"lacks. To compare like with like, add a variant of {other} with {option}."
+            )
+        return text, winner
 
     @cached_property
     def condition_answers(self) -> dict[str, str]:

@@ -5,7 +5,6 @@ from catbayes.convergence import convergence_table
 from catbayes.findings import Findings
 from catbayes.prior_checks import SENSITIVE
 from catbayes.reporting.page import Page
-from catbayes.rivals import head_start
 from catbayes.trials import summarise
 from catbayes.verdict import listed
 
@@ -26,24 +25,12 @@ def _rival_note(found: Findings) -> str:
     return " ".join(parts)
 
 
-def _uneven_contest(found: Findings) -> str | None:
-    """Rivals are strengthened to test another model, so their win is no verdict against its kind of memory."""
-    leader, other = found.leader, found.challenged
-    if found.headline[1] != leader or not (option := head_start(found.settings[leader], found.settings[other])):
-        return None
-    return (
-        f"This does not show that exemplars alone are the better account: {leader} has an option that {other} lacks. "
-        f"To compare like with like, add a variant of {other} with {option}."
-    )
-
-
 def cautions(found: Findings) -> list[str]:
     """What must be read together with the headline."""
     shares = found.checks["stimulus"].query("model == @found.leader")
     pareto, doubtful = verdict.pareto_note(found.comparison, found.n_responses)
     misfit = verdict.misfit(found.leader, shares, shares["p"].iloc[0]) if found.comparison["converged"].all() else None
-    texts = [_uneven_contest(found), misfit, pareto if doubtful else None, *summarise(found.trials).warnings]
-    return [text for text in texts if text]
+    return [text for text in (misfit, pareto if doubtful else None, *summarise(found.trials).warnings) if text]
 
 
 def _trust(found: Findings) -> list[str]:
