@@ -10,6 +10,7 @@ import pytest
 import catbayes as cb
 from catbayes import verdict
 from catbayes.findings import Findings
+from catbayes.misfit import misfit
 from catbayes.rivals import head_start, rivals_of
 from catbayes.trials import validate
 
@@ -120,7 +121,7 @@ def test_clear_misfit_is_reported_and_a_good_fit_is_not(tmp_path):
     trials = cb.simulate(design(CUBE, "AAABBBBA", people=6), "exemplar", set={"sensitivity": 12}, seed=1)
     fits = cb.fit_all(trials, tmp_path, "prototype,exemplar", learning=False, cores=1)
     shares = Findings(fits, tmp_path, {}).checks["stimulus"]
-    found = {model: verdict.misfit(model, own, own["p"].iloc[0]) for model, own in shares.groupby("model")}
+    found = {model: misfit(model, own, own["p"].iloc[0]) for model, own in shares.groupby("model")}
     assert "clearly misfits" in found["prototype"] and found["exemplar"] is None
     assert verdict.inseparable(fits | {"twin": fits["exemplar"]}, trials) == ["exemplar from twin"]
 

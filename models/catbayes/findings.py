@@ -12,9 +12,9 @@ import xarray as xr
 from catbayes import verdict
 from catbayes.comparison import compare
 from catbayes.design import observed_trials
+from catbayes.misfit import predictive_checks
 from catbayes.parallel import run_resumably
 from catbayes.point_fits import point_fit
-from catbayes.predictive import Replications
 from catbayes.prior_checks import prior_sensitivity
 from catbayes.rivals import REASONS, challenge, head_start, likelihood_fits, rivals_of
 from catbayes.settings import Settings
@@ -141,20 +141,7 @@ class Findings:
     @cached_property
     def checks(self) -> dict[str, pd.DataFrame]:
         """Observed against predicted, for every model. Replications are large, so only their summaries are kept."""
-        groupings = {
-            "segment": ["phase", "condition", "item_type", "segment"],
-            "lag": ["phase", "condition", "lag"],
-            "item": ["phase", "condition", "item_type"],
-        }
-        parts: dict[str, list[pd.DataFrame]] = {key: [] for key in (*groupings, "stimulus", "prior")}
-        for name, fit in self.fits.items():
-            replications = Replications(fit)
-            for key, by in groupings.items():
-                parts[key].append(replications.accuracy(by).assign(model=name))
-            shares, p = replications.stimulus_fit()
-            parts["stimulus"].append(shares.assign(model=name, p=p))
-            parts["prior"].append(replications.prior_accuracy().assign(model=name))
-        return {key: pd.concat(own, ignore_index=True) for key, own in parts.items()}
+        return predictive_checks(self.fits)
 
     @cached_property
     def sensitivity(self) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from catbayes.sampling.target import prior_quantiles
 from catbayes.sampling.variables import population_variables
 from catbayes.scoring import trial_scores
 from catbayes.settings import Sampling, Settings, model_settings
-from catbayes.storage import FORMAT_VERSION, data_digest, fit_digest, pack_trials
+from catbayes.storage import data_digest, fit_digest, pack_trials
 from catbayes.trials import validate
 
 PRIOR_DRAWS = 1000
@@ -93,7 +93,7 @@ def fit(
     }
     result = xr.DataTree.from_dict(groups)
     result.attrs = {
-        "format_version": FORMAT_VERSION,
+        "format_version": settings.format_version,
         "name": settings.name,
         "settings": json.dumps(settings.as_dict()),
         **vars(sampling),

@@ -41,6 +41,10 @@ def split_formula(formula: str) -> tuple[str, str]:
     return parameter.strip(), terms.strip()
 
 
+def name_part(label: str) -> str:
+    return re.sub(r"\W+", "_", label.replace("[T.", "[")).strip("_")
+
+
 def _centred(column: pd.Series, trials: pd.DataFrame) -> pd.Series:
     """So that the intercept's prior describes an average person."""
     return column - column.iloc[: trials.attrs.get("fitted_rows")].mean()
@@ -141,7 +145,7 @@ def _typical_change(column: np.ndarray) -> float:
     return 1.0 if np.abs(column).max() <= 1 and np.ptp(column) in (0, 1) else 2 * column.std()
 
 
-def coefficients(formula: str, trials: pd.DataFrame, unit: np.ndarray) -> list[Coefficient]:
+def coefficients(formula: str, trials: pd.DataFrame, unit: np.ndarray, format_version: int) -> list[Coefficient]:
     """The intercept, then one coefficient per within-person column. Interactions with between-person terms
     move that coefficient's mean."""
     matrix = _model_matrix(formula, trials)

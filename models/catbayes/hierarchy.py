@@ -1,7 +1,6 @@
 """The structure of a hierarchical model: who has which parameters, and the populations they come from."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ import pandas as pd
 
 from catbayes.design import Arranged, arrange, codes, scored_rows
 from catbayes.errors import InputError
-from catbayes.formulas import Coefficient, coefficients, split_formula
+from catbayes.formulas import Coefficient, coefficients, name_part, split_formula
 from catbayes.kernel.arrays import Layout
 from catbayes.layout import Term, build_layout, elements, progress, sensitivity_unit, set_values
 from catbayes.parameters import EXPONENTIAL_DECAY_PRIOR, PARAMETERS, POPULATION_SD_SCALE, SLOPES, Link
@@ -126,6 +125,10 @@ class Hierarchy:
             parts.append((self.locations(effect, draws) + spread * z) @ effect.basis)
         return np.concatenate(parts, axis=-1)
 
+    def new_people(self, n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """`n` draws of everybody's standardised values, which `vectors` takes beside the population's."""
+        return {f"{e.name}_z": rng.standard_normal((n, len(self.units), len(e.basis))) for e in self.effects}
+
     def table(self) -> pd.DataFrame:
         """One row per population variable, with its meaning and prior."""
         return pd.DataFrame(
@@ -169,10 +172,6 @@ def find_units(trials: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
     several = units["participant"].duplicated(keep=False)
     labels = units["participant"].mask(several, units["participant"] + " (" + units["condition"] + ")")
     return unit, units.set_index(pd.Index(labels, name=None).rename(None))
-
-
-def _word(label: str) -> str:
-    return re.sub(r"\W+", "_", label.replace("[T.", "[")).strip("_")
 
 
 class _Builder:
@@ -224,11 +223,11 @@ class _Builder:
 
     def from_formula(self, parameter: str, shared: tuple[str, ...], coefficient: Coefficient) -> Effect:
         label = coefficient.label
-        name = f"{parameter}_{'slope' if label == 'segment' else _word(label)}" if label else parameter
+        name = f"{parameter}_{'slope' if label == 'segment' else name_part(label)}" if label else parameter
         means = []
         for predictor in coefficient.between:
             own = predictor.label in ("Intercept", label)
-            variable = f"{name}_mean" if own else f"{name}_by_{_word(predictor.label)}"
+            variable = f"{name}_mean" if own else f"{name}_by_{name_part(predictor.label)}"
             change = None if predictor.baseline else predictor.typical_change
             means.append(self.mean(parameter, variable, predictor.values[:, None], change))
         if not label:
@@ -261,7 +260,7 @@ def build_hierarchy(trials: pd.DataFrame, settings: Settings) -> Hierarchy:
     effects = []
     for name in estimated:
         if name in formulas:
-            found = coefficients(formulas[name], trials, unit)
+            found = coefficients(formulas[name], trials, unit, settings.format_version)
             effects += [builder.from_formula(name, sharing(name), coefficient) for coefficient in found]
         else:
             effects.append(builder.default(name, (name,), None))

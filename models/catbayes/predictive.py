@@ -20,10 +20,6 @@ REPLICATES = 200
 _FEWEST_RESPONSES, _REGIONS = 10, 24
 
 
-def new_people(hierarchy: Hierarchy, n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    return {f"{e.name}_z": rng.standard_normal((n, len(hierarchy.units), len(e.basis))) for e in hierarchy.effects}
-
-
 def _stimulus_labels(hierarchy: Hierarchy) -> pd.Series:
     """A name for each trial's stimulus or, where stimuli seldom repeat, for its region of the space."""
     trials, stimuli = hierarchy.trials, hierarchy.arranged.stimuli
@@ -103,7 +99,7 @@ class Replications:
     def prior_accuracy(self) -> pd.DataFrame:
         """Quantiles of a participant's accuracy: in studies simulated from the priors, and as observed."""
         prior = {str(name): values.values[0, :REPLICATES] for name, values in self.fit["prior"].data_vars.items()}
-        responses = self._simulate(self.hierarchy.vectors(prior | new_people(self.hierarchy, REPLICATES, self.rng)))
+        responses = self._simulate(self.hierarchy.vectors(prior | self.hierarchy.new_people(REPLICATES, self.rng)))
         target, measure = self.table["answer"].to_numpy(), "proportion correct"
         if (target < 0).all():  # only transfer trials were scored, and they have no right answer
             target, measure = 0 * target, f"share of {categories(self.hierarchy.trials)[0]} responses"

@@ -16,7 +16,6 @@ from catbayes.estimates import INTERVAL
 from catbayes.files import Location
 from catbayes.hierarchy import Hierarchy, build_hierarchy
 from catbayes.prediction import draw_responses, mean_probabilities
-from catbayes.predictive import new_people
 from catbayes.results import Results
 from catbayes.settings import Sampling, Settings, as_list
 from catbayes.storage import digest, posterior_vectors, settings_of
@@ -74,7 +73,7 @@ def _one_fit(
     source = build_hierarchy(design, generating)
     drawn = _from_priors(source, rng)
     population = {name: np.broadcast_to(given.get(name, value), value.shape) for name, value in drawn.items()}
-    true = source.vectors(population | new_people(source, 1, rng))
+    true = source.vectors(population | source.new_people(1, rng))
     trials = draw_responses(design, mean_probabilities(source.arranged, source.layout, true), categories(design), rng)
     result = fit(trials, fitted, progress=False, **vars(replace(sampling, seed=int(rng.integers(2**31)))))
     parts = [compare([result], "participant")[["participant", "elpd_loo"]]]

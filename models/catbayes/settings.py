@@ -9,6 +9,7 @@ from typing import Any
 from catbayes.errors import InputError
 from catbayes.parameters import MODELS, OPTIONAL, PARAMETERS, SLOPES, Family
 
+FORMAT_VERSION = 2
 CHOICES = {
     "memory": ("past", "all"),
     "traces": ("latest", "every"),
@@ -73,6 +74,7 @@ class Settings:
     learning: bool = True
     formulas: tuple[str, ...] = ()
     priors: dict[str, str] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION  # a saved fit keeps the hierarchy that its own format gave these options
 
     @property
     def family(self) -> Family:
@@ -112,7 +114,10 @@ class Settings:
         return ", ".join(f"{key}={value}" for key, value in (shown | self.set).items())
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        options = asdict(self)
+        if self.format_version == FORMAT_VERSION:
+            del options["format_version"]
+        return options
 
 
 @dataclass(frozen=True)

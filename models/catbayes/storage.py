@@ -13,10 +13,8 @@ import xarray as xr
 from catbayes.errors import InputError
 from catbayes.files import Location, write_bytes
 from catbayes.hierarchy import Hierarchy, build_hierarchy
-from catbayes.settings import Sampling, Settings, model_settings
+from catbayes.settings import FORMAT_VERSION, Sampling, Settings, model_settings
 from catbayes.trials import features
-
-FORMAT_VERSION = 1
 
 
 def digest(*parts: Any) -> str:
@@ -72,7 +70,7 @@ def trials_of(fit: xr.DataTree) -> pd.DataFrame:
 
 
 def settings_of(fit: xr.DataTree) -> Settings:
-    return model_settings(**json.loads(fit.attrs["settings"]))
+    return model_settings(**json.loads(fit.attrs["settings"]) | {"format_version": int(fit.attrs["format_version"])})
 
 
 def hierarchy_of(fit: xr.DataTree) -> Hierarchy:

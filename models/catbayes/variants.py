@@ -48,7 +48,7 @@ def resolve_models(models: Any, shared: Mapping[str, Any], trials: pd.DataFrame)
     resolved = []
     for entry in [models] if isinstance(models, Settings | Mapping) else as_list(models):
         if isinstance(entry, Settings):
-            default = Settings(entry.model, "").as_dict()
+            default = vars(Settings(entry.model, ""))
             entry = {key: value for key, value in entry.as_dict().items() if value != default[key] or key == "model"}
         own = dict(entry) if isinstance(entry, Mapping) else {"model": entry}
         resolved.append(for_model(own.pop("model", None), shared, trials, own))

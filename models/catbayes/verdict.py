@@ -17,7 +17,6 @@ from catbayes.stimuli import find_stimuli
 from catbayes.trials import categories
 
 SMALLEST_DIFFERENCE = 4  # in elpd; below this the standard error is itself unreliable (Sivula et al.)
-CLEAR_GAP, CLEAR_Z, CLEAR_P = 0.1, 3, 0.01  # what makes a misfit clear
 
 
 def listed(items: Iterable[str], most: int = 8) -> str:
@@ -92,21 +91,6 @@ def pareto_note(table: pd.DataFrame, n_responses: int) -> tuple[str, bool]:
     )
     count = f"Up to {most:,} of {n_responses:,} trials per model have a Pareto k above {HIGH_PARETO_K}."
     return f"{count} At the most extreme values that the draws allow, {effect}.", bool(overtaken[0])
-
-
-def misfit(name: str, shares: pd.DataFrame, p: float) -> str | None:
-    """From `Replications.stimulus_fit`."""
-    gap = (shares["observed"] - shares["predicted"]).abs()
-    missed = shares[(gap >= CLEAR_GAP) & (shares["z"].abs() >= CLEAR_Z)]
-    if p >= CLEAR_P or missed.empty:
-        return None
-    worst = shares.loc[gap[missed.index].idxmax()]
-    where = "" if worst["condition"] == "all" else f" in {worst['condition']}"
-    return (
-        f"Even {name} clearly misfits: it misses {len(missed)} of {len(shares)} response shares by {CLEAR_GAP} "
-        f"or more. The worst is {worst['stimulus']}{where}, where {worst['observed']:.0%} of "
-        f"{worst['phase']} responses were {worst['response']} and the model predicts {worst['predicted']:.0%}."
-    )
 
 
 def inseparable(fits: Mapping[str, xr.DataTree], trials: pd.DataFrame) -> list[str]:

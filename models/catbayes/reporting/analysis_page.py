@@ -20,11 +20,11 @@ from catbayes.reporting.answer import add_answer
 from catbayes.reporting.checks import add_checks
 from catbayes.reporting.methods import add_methods
 from catbayes.reporting.page import SIMULATED, Page
+from catbayes.reporting.predictions import add_predictions
 from catbayes.results import Results
 from catbayes.storage import hierarchy_of
 from catbayes.trials import summarise
 
-_BANDS = "Black dots are observed. Lines are posterior predictions, and bands their 90% intervals."
 _SHOWN = ["model", "elpd_loo", "se_loo", "elpd_waic", "elpd_diff", "dse", "weight", "p_loo", "high_pareto_k"]
 
 
@@ -91,32 +91,6 @@ def _comparison(page: Page, found: Findings) -> None:
             "How many people each model predicts best, and for how many it leads by two standard errors over trials."
         )
         page.table("best_model_counts", counts.reindex(models, fill_value=0).reset_index(), caption)
-
-
-def _predictions(page: Page, found: Findings) -> None:
-    page.section("Observed and predicted")
-    for name in ("segment", "lag", "stimulus"):
-        page.table(f"predicted_by_{name}", found.checks[name], "", show=False)
-    segments, lags = (found.checks[name].query("phase == 'training'") for name in ("segment", "lag"))
-    if segments["segment"].nunique() > 1:
-        figure = figures.accuracy(segments, "segment", "Segment", ["condition", "item_type"])
-        page.figure("accuracy_by_segment", figure, f"Accuracy in training, by segment. {_BANDS}")
-    lags = lags[lags["n"] >= 20]
-    if lags["lag"].nunique() > 1 and "count" not in found.trials:
-        figure = figures.accuracy(lags, "lag", "Lag (trials, up to the next tick)", ["condition"])
-        page.figure(
-            "accuracy_by_lag",
-            figure,
-            f"Accuracy by the trials since the same stimulus was last taught. {_BANDS}",
-        )
-    if len(transfer := found.checks["item"].query("phase == 'transfer'")):
-        caption = "Accuracy on transfer trials, which gave no feedback. Bars are 90% posterior predictive intervals."
-        page.figure("transfer_accuracy", figures.transfer_accuracy(transfer), caption)
-    shares = found.checks["stimulus"]
-    unit = "region of the stimulus space" if shares["stimulus"].str.startswith("region").all() else "stimulus"
-    hollow = " Hollow points are transfer trials." * bool((shares["phase"] == "transfer").any())
-    caption = f"The share of each response, for each {unit} in each condition.{hollow} A perfect fit lies on the line."
-    page.figure("stimulus_shares", figures.stimulus_shares(shares), caption)
 
 
 def _parameters(page: Page, found: Findings) -> None:
@@ -234,7 +208,7 @@ def write_report(found: Findings, results: Results) -> Path:
     write_table(results.folder / "comparison.csv", found.summary)
     write_table(results.folder / "point_fits.csv", found.point_fits)
     with style():
-        for add in (add_answer, _data, _comparison, _predictions, _parameters, _diagnostics, _point_fits):
+        for add in (add_answer, _data, _comparison, add_predictions, _parameters, _diagnostics, _point_fits):
             add(page, found)
         add_checks(page, results, found.fits[found.leader].attrs["data_digest"])
         add_methods(page, found.fits)

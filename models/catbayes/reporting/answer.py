@@ -3,6 +3,7 @@
 from catbayes import verdict
 from catbayes.convergence import convergence_table
 from catbayes.findings import Findings
+from catbayes.misfit import misfits
 from catbayes.prior_checks import SENSITIVE
 from catbayes.reporting.page import Page
 from catbayes.trials import summarise
@@ -27,10 +28,9 @@ def _rival_note(found: Findings) -> str:
 
 def cautions(found: Findings) -> list[str]:
     """What must be read together with the headline."""
-    shares = found.checks["stimulus"].query("model == @found.leader")
     pareto, doubtful = verdict.pareto_note(found.comparison, found.n_responses)
-    misfit = verdict.misfit(found.leader, shares, shares["p"].iloc[0]) if found.comparison["converged"].all() else None
-    return [text for text in (misfit, pareto if doubtful else None, *summarise(found.trials).warnings) if text]
+    missed = misfits(found.leader, found.checks) if found.comparison["converged"].all() else []
+    return [text for text in (*missed, pareto if doubtful else None, *summarise(found.trials).warnings) if text]
 
 
 def _trust(found: Findings) -> list[str]:

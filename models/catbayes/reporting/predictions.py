@@ -1,0 +1,33 @@
+"""The report's section on observed and predicted responses."""
+
+from catbayes.findings import Findings
+from catbayes.reporting import figures
+from catbayes.reporting.page import Page
+
+_BANDS = "Black dots are observed. Lines are posterior predictions, and bands their 90% intervals."
+
+
+def add_predictions(page: Page, found: Findings) -> None:
+    page.section("Observed and predicted")
+    for name in ("segment", "lag", "stimulus"):
+        page.table(f"predicted_by_{name}", found.checks[name], "", show=False)
+    segments, lags = (found.checks[name].query("phase == 'training'") for name in ("segment", "lag"))
+    if segments["segment"].nunique() > 1:
+        figure = figures.accuracy(segments, "segment", "Segment", ["condition", "item_type"])
+        page.figure("accuracy_by_segment", figure, f"Accuracy in training, by segment. {_BANDS}")
+    lags = lags[lags["n"] >= 20]
+    if lags["lag"].nunique() > 1 and "count" not in found.trials:
+        figure = figures.accuracy(lags, "lag", "Lag (trials, up to the next tick)", ["condition"])
+        page.figure(
+            "accuracy_by_lag",
+            figure,
+            f"Accuracy by the trials since the same stimulus was last taught. {_BANDS}",
+        )
+    if len(transfer := found.checks["item"].query("phase == 'transfer'")):
+        caption = "Accuracy on transfer trials, which gave no feedback. Bars are 90% posterior predictive intervals."
+        page.figure("transfer_accuracy", figures.transfer_accuracy(transfer), caption)
+    shares = found.checks["stimulus"]
+    unit = "region of the stimulus space" if shares["stimulus"].str.startswith("region").all() else "stimulus"
+    hollow = " Hollow points are transfer trials." * bool((shares["phase"] == "transfer").any())
+    caption = f"The share of each response, for each {unit} in each condition.{hollow} A perfect fit lies on the line."
+    page.figure("stimulus_shares", figures.stimulus_shares(shares), caption)
