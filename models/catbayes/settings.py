@@ -1,15 +1,19 @@
 """A model's settings: which equations, which memory, and what is free, fixed or predicted."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
-from numbers import Integral
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from catbayes.errors import InputError
+from catbayes.options import Checked, Choice, Flag, Options, Pairs, Several, Text, declare, whole
+from catbayes.options import as_list as as_list
+from catbayes.options import choose as choose
 from catbayes.parameters import MODELS, OPTIONAL, PARAMETERS, SLOPES, Family
+from catbayes.priors import Prior
 
 FORMAT_VERSION = 2
+SEED = whole(0, 2**63 - 1)
 CHOICES = {
     "memory": ("past", "all"),
     "traces": ("latest", "every"),
@@ -26,24 +30,13 @@ HELP = {
     "forgetting": "How a trace weakens with lag. Default: power.",
     "free": f"Optional parameters to estimate: {', '.join(OPTIONAL)}.",
 }
-
-
-def choose(what: str, value: Any, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise InputError(f"Unknown {what} {value!r}. Choose from: {', '.join(choices[:30])}.")
-
-
-def as_list(value: Any) -> list[Any]:
-    """Options that take several values also take one, or a comma-separated string."""
-    if isinstance(value, str):
-        return [part.strip() for part in value.split(",") if part.strip()]
-    return list(value) if hasattr(value, "__iter__") else [value]
+_MEANINGS = "; ".join(f"{parameter.name}, {parameter.meaning}" for parameter in PARAMETERS.values())
 
 
 def checked_value(name: str, value: Any) -> float | tuple[float, ...]:
     parameter = PARAMETERS[name]
     try:
-        values = [float(part) for part in as_list(value)]
+        values = [float(str(part)) for part in as_list(value)]  # by way of text, so that true is not 1
     except (TypeError, ValueError):
         raise InputError(f"{name} must be set to numbers, not {value!r}.") from None
     if not parameter.per and len(values) != 1:
@@ -57,23 +50,62 @@ def checked_value(name: str, value: Any) -> float | tuple[float, ...]:
     return tuple(values) if parameter.per else values[0]
 
 
-@dataclass(frozen=True)
-class Settings:
-    """Build one with `model_settings`, which checks it."""
+def _prototypes(option: str, value: Any) -> str | dict[str, dict[str, Any]]:
+    if isinstance(value, str) and value in ("mean", "modal"):
+        return value
+    if isinstance(value, Mapping):
+        return Pairs(Text(numbers=True), Checked(_prototype)).check(option, value)
 
-    model: str
-    name: str
-    memory: str = "past"
-    traces: str | None = None  # "latest", but only a user's own choice allows two labels for one item
-    prototypes: str | dict[str, dict[str, Any]] = "mean"  # or category -> feature -> value
-    metric: str = "cityblock"
-    kernel: str = "exponential"
-    forgetting: str = "power"
-    free: tuple[str, ...] = ()
-    set: dict[str, Any] = field(default_factory=dict)
-    learning: bool = True
-    formulas: tuple[str, ...] = ()
-    priors: dict[str, str] = field(default_factory=dict)
+    from catbayes.side_tables import read_prototypes
+
+    return read_prototypes(value)
+
+
+def _prototype(category: str, values: Any) -> dict[str, Any]:
+    return Pairs(Text(numbers=True), Checked(_feature_value)).check(f"The prototype of {category}", values)
+
+
+def _feature_value(feature: str, value: Any) -> Any:
+    Text(numbers=True).check(f"A prototype's {feature}", value)
+    return value.item() if hasattr(value, "item") else value
+
+
+def _prior(variable: str, value: Any) -> str:
+    return str(value) if isinstance(value, Prior) else Text().check(f"The prior of {variable}", value)
+
+
+def _equation(name: str, default: str | None) -> Any:
+    return declare(Choice(CHOICES[name]), default, HELP[name])
+
+
+@dataclass(frozen=True)
+class Settings(Options):
+    """Build one with `model_settings`, which also refuses options that contradict each other."""
+
+    model: str = declare(Choice(MODELS))
+    name: str = declare(Text())
+    memory: str = _equation("memory", "past")
+    traces: str | None = _equation("traces", None)  # "latest", but only a user's choice allows two labels for an item
+    prototypes: str | dict[str, dict[str, Any]] = declare(  # or category -> feature -> value
+        Checked(_prototypes), "mean", HELP["prototypes"], "mean|modal|FILE"
+    )
+    metric: str = _equation("metric", "cityblock")
+    kernel: str = _equation("kernel", "exponential")
+    forgetting: str = _equation("forgetting", "power")
+    free: tuple[str, ...] = declare(Several(Choice(OPTIONAL, "free parameter")), (), HELP["free"], "NAMES")
+    set: dict[str, Any] = declare(
+        Pairs(Choice(PARAMETERS, "parameter"), Checked(checked_value)),
+        {},
+        f"Fix a parameter: {_MEANINGS}.",
+        "NAME=VALUE",
+    )
+    learning: bool = declare(Flag(), True, "Let sensitivity and prototype share change with segment (default).")
+    formulas: tuple[str, ...] = declare(Several(Text(), commas=False), (), "Such as 'decay ~ group + age'.", "TEXT")
+    priors: dict[str, str] = declare(
+        Pairs(Text(), Checked(_prior), "NAME=PRIOR"), {}, "Such as 'decay_mean=Normal(0, 0.5)'.", "NAME=PRIOR"
+    )
+    # Options that `analyse` added, so that models are compared like with like.
+    lent: tuple[str, ...] = declare(Several(Text(), commas=False), ())
     format_version: int = FORMAT_VERSION  # a saved fit keeps the hierarchy that its own format gave these options
 
     @property
@@ -114,62 +146,44 @@ class Settings:
         return ", ".join(f"{key}={value}" for key, value in (shown | self.set).items())
 
     def as_dict(self) -> dict[str, Any]:
+        """The options, as `model_settings` takes them."""
         options = asdict(self)
-        if self.format_version == FORMAT_VERSION:
-            del options["format_version"]
+        del options["format_version"]
+        if not self.lent:
+            del options["lent"]
         return options
 
 
 @dataclass(frozen=True)
-class Sampling:
-    seed: int = 1
-    draws: int = 1000  # kept per chain
-    max_iterations: int = 100_000  # per chain, warm-up included
-
-    def __post_init__(self) -> None:
-        for name, low, high in [("seed", 0, 2**63 - 1), ("draws", 25, 20_000), ("max_iterations", 1, 10**9)]:
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or not low <= int(value) <= high:
-                raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
-            object.__setattr__(self, name, int(value))
+class Sampling(Options):
+    seed: int = declare(SEED, 1, "Default: 1.")
+    draws: int = declare(whole(25, 20_000), 1000, "Draws kept per chain. Default: 1,000.")
+    max_iterations: int = declare(  # per chain, warm-up included
+        whole(1, 10**9), 100_000, "When to give up on convergence. Default: 100,000."
+    )
 
 
-def _prototype_table(source: Any) -> dict[str, dict[str, Any]]:
-    from catbayes.side_tables import read_prototypes
+@dataclass(frozen=True)
+class Running(Options):
+    """Where the work is done, and what it may replace. No number depends on these."""
 
-    return read_prototypes(source)
+    cores: int | None = declare(whole(1), None, "Fits to run at once. Default: one per core.")
+    scheduler: str | None = declare(Text(), None, "Run the fits on this Dask cluster.", "ADDRESS")
+    overwrite: bool = declare(Flag(), False, "Replace this folder's results of other inputs.")
 
 
 def model_settings(model: str | Settings, **options: Any) -> Settings:
     """Check a model's name and options. `None` means the default."""
-    given = {key: value for key, value in options.items() if value is not None}
-    if isinstance(model, Settings):
-        return model_settings(**{**model.as_dict(), **given}) if given else model
-    choose("model", model, list(MODELS))
-    for key, value in given.items():
-        choose("option", key, [f.name for f in fields(Settings)][1:])
-        if key in CHOICES:
-            choose(key, value, CHOICES[key])
-    prototypes = given.get("prototypes", "mean")
-    if not isinstance(prototypes, Mapping) and not (isinstance(prototypes, str) and prototypes in ("mean", "modal")):
-        given["prototypes"] = _prototype_table(prototypes)
-    formulas = given.get("formulas", ())
-    given["formulas"] = (formulas,) if isinstance(formulas, str) else tuple(formulas)
-    given["free"] = tuple(sorted(set(as_list(given.get("free", ())))))
-    given["priors"] = {name: str(prior) for name, prior in given.get("priors", {}).items()}
-    for name in given["free"]:
-        choose("free parameter", name, OPTIONAL)
-    for name in given.get("set", {}):
-        choose("parameter", name, list(PARAMETERS))
-    given["set"] = {name: checked_value(name, value) for name, value in given.get("set", {}).items()}
-    settings = Settings(model, **{"name": model, **given})
+    base = model if isinstance(model, Settings) else Settings(model, "")
+    given = Settings.checked(options)
+    settings = replace(base, **{"name": base.name or base.model, **given}, format_version=FORMAT_VERSION)
     _refuse_contradictions(settings)
-    return settings
+    return replace(settings, free=tuple(sorted(set(settings.free))))
 
 
 def _refuse_contradictions(settings: Settings) -> None:
-    if not settings.name.replace("_", "").replace("-", "").isalnum():
-        raise InputError(f"{settings.name!r} cannot name a model's file. Use letters, digits, - and _.")
+    if not settings.name.replace("_", "").replace("-", "").isalnum() or len(settings.name.encode()) > 200:
+        raise InputError(f"{settings.name!r} cannot name a model's file. Use up to 200 letters, digits, - and _.")
     for name in (*settings.free, *settings.set):
         if name == "response_scaling" and not settings.family.exemplars:
             raise InputError(

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,14 @@ from catbayes.trials import features
 
 
 def digest(*parts: Any) -> str:
-    """Of tables' values, and of anything that JSON can hold."""
+    """Of tables' values, of settings, and of anything that JSON can hold."""
     state = hashlib.sha256()
     for part in parts:
         if isinstance(part, pd.DataFrame):
             state.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
             part = [list(part.columns), part.attrs.get("features")]
+        elif isinstance(part, Settings):
+            part = vars(part)
         state.update(json.dumps(part, sort_keys=True).encode())
     return state.hexdigest()[:32]
 
@@ -70,7 +73,8 @@ def trials_of(fit: xr.DataTree) -> pd.DataFrame:
 
 
 def settings_of(fit: xr.DataTree) -> Settings:
-    return model_settings(**json.loads(fit.attrs["settings"]) | {"format_version": int(fit.attrs["format_version"])})
+    settings = model_settings(**json.loads(fit.attrs["settings"]))
+    return replace(settings, format_version=int(fit.attrs["format_version"]))
 
 
 def hierarchy_of(fit: xr.DataTree) -> Hierarchy:
