@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from catbayes.submodules import submodule
+
 # Names load on first use, so that `--help` and input errors do not wait for PyMC.
 _EXPORTS = {
     "analysis": ("analyse", "demo", "fit_all"),
@@ -32,7 +34,7 @@ def __getattr__(name: str) -> Any:
     for module, names in _EXPORTS.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return submodule(__name__, name)
 
 
 def __dir__() -> list[str]:
