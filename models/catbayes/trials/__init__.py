@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from catbayes.submodules import submodule
+
 if TYPE_CHECKING:
     from catbayes.trials.reading import read_trials
     from catbayes.trials.study import read_study, study_text
@@ -36,4 +38,4 @@ def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return submodule(__name__, name)

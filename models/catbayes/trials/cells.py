@@ -67,6 +67,11 @@ def labels(column: pd.Series, notes: list[str]) -> pd.Series:
     return spread(values, codes, column)
 
 
+def levels(column: pd.Series) -> list[str]:
+    """A Categorical's labels that are in use, spelled as `labels` spells them, in its own order."""
+    return labels(column.sort_values(), []).dropna().unique().tolist()
+
+
 def in_order(names: Iterable[str]) -> list[str]:
     """Labels sorted, by value if they are all numbers."""
     names = sorted(names)

@@ -63,6 +63,8 @@ def read_trials(
         paths, settings = _resolve(source, options)
         attrs["source"] = {"path": str(paths[0]) if len(paths) == 1 else list(map(str, paths))}
         attrs["source"] |= settings.given()
+        if (study := _paths(source, "")[0]).suffix.lower() == ".toml":
+            attrs["study"] = str(study.expanduser().absolute())
         table, settings = _load(paths, settings, notes)
 
     table, joined = _prepare_rows(table, settings, notes)

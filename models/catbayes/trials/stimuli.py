@@ -93,6 +93,9 @@ def standardise(table: pd.DataFrame) -> pd.DataFrame:
     values = table[table.attrs["features"]].select_dtypes("number")
     mean, deviation = values.mean(), values.std(ddof=0).where(values.nunique() > 1, 1.0)
     table = table.assign(**((values - mean) / deviation))
-    table.attrs["standardised"] = {name: [float(mean[name]), float(deviation[name])] for name in values}
+    record = table.attrs.setdefault("standardised", {})
+    for name in values:  # if they were standardised before, the record must still lead back to the raw values
+        centre, unit = record.get(name, (0.0, 1.0))
+        record[name] = [float(centre + unit * mean[name]), float(unit * deviation[name])]
     table.attrs["notes"].append("Numeric features were standardised to mean 0 and standard deviation 1.")
     return table

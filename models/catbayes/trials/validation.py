@@ -37,6 +37,11 @@ def validate(table: pd.DataFrame, *, need_responses: bool = True) -> pd.DataFram
     names = feature_names(table.columns, attrs.get("features"))
     _check_columns(table, need_responses)
 
+    for name in ("run", "condition", "stimulus", "item_type", *names):
+        if name in table and isinstance(table[name].dtype, pd.CategoricalDtype):
+            attrs.setdefault("levels", {})[name] = cells.levels(table[name])
+    if "segment" not in table:
+        attrs["default_segments"] = True
     for name in ("participant", "run", "condition"):
         if name in table:
             table[name] = cells.filled(cells.labels(table[name], notes))
