@@ -19,7 +19,7 @@ from catbayes.sampling.target import prior_quantiles
 from catbayes.sampling.variables import population_variables
 from catbayes.scoring import trial_scores
 from catbayes.settings import Sampling, Settings, model_settings
-from catbayes.storage import data_digest, fit_digest, pack_trials
+from catbayes.storage import identifying_attributes, pack_trials
 from catbayes.trials import validate
 
 PRIOR_DRAWS = 1000
@@ -93,16 +93,11 @@ def fit(
     }
     result = xr.DataTree.from_dict(groups)
     result.attrs = {
-        "format_version": settings.format_version,
-        "name": settings.name,
-        "settings": json.dumps(settings.as_dict()),
-        **vars(sampling),
+        **identifying_attributes(hierarchy, sampling),
         "converged": int(summarise_convergence(run.diagnostics).shortfall <= 1),
         "warm_up_iterations": sampler.iterations - run.iterations,
         "kept_iterations": run.iterations,
         "cpu_seconds": time.process_time() - started,
-        "data_digest": data_digest(trials),
-        "fit_digest": fit_digest(trials, settings, sampling),
         "versions": json.dumps({package: version(package) for package in _PACKAGES}),
     }
     return result

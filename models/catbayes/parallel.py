@@ -1,9 +1,9 @@
 """Run independent jobs on this machine's cores or on a Dask cluster, through one interface."""
 
-import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from concurrent.futures import Executor, as_completed
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,40 +12,20 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from catbayes.errors import InputError
-from catbayes.files import Location, write_bytes
+from catbayes.atomic import Location, write_bytes
+from catbayes.cluster import run_on_cluster
+from catbayes.errors import tell
+from catbayes.revisions import job_stamp, why_outdated
+from catbayes.settings import Running
+from catbayes.workers import run_in_processes
 
-# loky warns of a possible crash whenever it retires an idle or grown worker. A real crash raises an error.
-warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="loky")
+_STAMP = "made_by"
 
 
 def _alone(job: Callable[[], Any]) -> Any:
     # The matrices are tiny: BLAS threads would only contend, and make sums depend on the machine.
     with threadpool_limits(1):
         return job()
-
-
-@contextmanager
-def _executor(scheduler: str | None, workers: int) -> Iterator[Executor]:
-    if scheduler is None:
-        # loky starts fresh interpreters on every platform, and needs no `__main__` guard, so notebooks work.
-        pool = loky.get_reusable_executor(max_workers=workers, timeout=30, env={"OPENBLAS_NUM_THREADS": "1"})
-        try:
-            yield pool
-        except BaseException:
-            pool.shutdown(wait=False, kill_workers=True)
-            raise
-        return
-    try:
-        from distributed import Client
-
-        client = Client(scheduler, set_as_default=False, timeout=15)
-    except ImportError:
-        raise InputError("A scheduler needs Dask: install catbayes with its `cluster` extra.") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from None
-    with client:
-        yield client.get_executor(pure=False)
 
 
 def run_jobs[Key: Hashable, Result](
@@ -60,31 +40,57 @@ def run_jobs[Key: Hashable, Result](
     Jobs carry their inputs and return their outputs, so workers need no shared disk. With a `label`,
     a progress bar counts them.
     """
-    workers = cores or loky.cpu_count()
-    with tqdm(total=len(jobs), desc=label, disable=None if label and jobs else True, leave=False) as bar:
-        if not jobs or (scheduler is None and min(workers, len(jobs)) == 1):
-            for key, job in jobs.items():
-                yield key, _alone(job)
-                bar.update()
-            return
-        with _executor(scheduler, workers) as pool:
-            pending = {pool.submit(_alone, job): key for key, job in jobs.items()}
-            for future in as_completed(pending):
-                yield pending.pop(future), future.result()
-                bar.update()
+    where = Running(cores, scheduler)
+    workers, alone = where.cores or loky.cpu_count(), {key: partial(_alone, job) for key, job in jobs.items()}
+    results: Generator[tuple[Key, Result]]
+    if jobs and where.scheduler is not None:
+        results = run_on_cluster(alone, where.scheduler)
+    elif min(workers, len(jobs)) > 1:
+        results = run_in_processes(alone, workers)
+    else:
+        results = ((key, job()) for key, job in alone.items())
+    bar = tqdm(total=len(jobs), desc=label, disable=None if label and jobs else True, leave=False)
+    with bar, closing(results):
+        for result in results:
+            yield result
+            bar.update()
+
+
+def saved_table(path: Path) -> pd.DataFrame | None:
+    """None if the file is absent or damaged."""
+    try:
+        return pd.read_parquet(path) if path.is_file() else None
+    except (OSError, ValueError):
+        return None
 
 
 def run_resumably(
-    jobs: Mapping[str, Callable[[], pd.DataFrame]], folder: Location | None, **where: Any
+    jobs: Mapping[str, Callable[[], pd.DataFrame]],
+    folder: Location | None,
+    stamp: Mapping[str, Any] | None = None,
+    **where: Any,
 ) -> dict[str, pd.DataFrame]:
     """`run_jobs` for tables, saving each in `folder` and reusing those already there.
 
-    A job's key names its file, so it must be a digest of everything that the result depends on.
+    A job's key names its file, so it must be a digest of all the job's inputs. A table that other code made is
+    made again. That code is the models', the sampler's and the job's, unless a `stamp` stands for it.
     """
-    paths = {key: Path(folder) / f"{key}.parquet" for key in jobs} if folder else {}
-    done = {key: pd.read_parquet(path) for key, path in paths.items() if path.exists()}
+    if not folder:
+        done = dict(run_jobs(jobs, **where))
+        return {key: done[key] for key in jobs}
+    modules = {key: getattr(job, "func", job).__module__ for key, job in jobs.items()}
+    stamps = {module: dict(stamp or job_stamp(module)) for module in set(modules.values())}
+    paths, done, reasons = {key: Path(folder) / f"{key}.parquet" for key in jobs}, {}, Counter[str]()
+    for key, path in paths.items():
+        if (table := saved_table(path)) is not None:
+            if reason := why_outdated(table.attrs.pop(_STAMP, {}), stamps[modules[key]]):
+                reasons[reason] += 1
+            else:
+                done[key] = table
+    for reason, count in reasons.items():
+        tell(f"Redoing {count} of the saved results ({where.get('label') or 'jobs'}): {reason} since they were made.")
     for key, table in run_jobs({key: job for key, job in jobs.items() if key not in done}, **where):
-        done[key] = table
-        if folder:
-            write_bytes(paths[key], table.to_parquet())
+        done[key], stamped = table, table.copy(deep=False)
+        stamped.attrs = {**table.attrs, _STAMP: stamps[modules[key]]}
+        write_bytes(paths[key], stamped.to_parquet())
     return {key: done[key] for key in jobs}

@@ -11,11 +11,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from catbayes.atomic import Location, write_bytes
 from catbayes.errors import InputError
-from catbayes.files import Location, write_bytes
 from catbayes.hierarchy import Hierarchy, build_hierarchy
+from catbayes.revisions import fit_stamp
 from catbayes.settings import FORMAT_VERSION, Sampling, Settings, model_settings
 from catbayes.trials import features
+
+_LABELS = ("category", "feedback", "response")
+
+
+def level_orders(table: pd.DataFrame) -> dict[str, list[str]]:
+    """The order of each predictor's levels, where the table has one. It decides a formula's reference level."""
+    ordered = (name for name, kind in table.dtypes.items() if kind == "category" and name not in _LABELS)
+    return {str(name): list(map(str, table[name].cat.categories)) for name in ordered} | table.attrs.get("levels", {})
 
 
 def digest(*parts: Any) -> str:
@@ -24,7 +33,7 @@ def digest(*parts: Any) -> str:
     for part in parts:
         if isinstance(part, pd.DataFrame):
             state.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
-            part = [list(part.columns), part.attrs.get("features")]
+            part = [list(part.columns), part.attrs.get("features"), *filter(None, [level_orders(part)])]
         elif isinstance(part, Settings):
             part = vars(part)
         state.update(json.dumps(part, sort_keys=True).encode())
@@ -34,12 +43,38 @@ def digest(*parts: Any) -> str:
 def data_digest(trials: pd.DataFrame) -> str:
     """Equal for tables whose fits can be compared: the same stimuli, feedback and responses."""
     columns = ["participant", "run", "trial", "feedback", "response", "count", *features(trials)]
-    return digest(trials[[column for column in columns if column in trials]])
+    shared = trials[[column for column in columns if column in trials]]
+    shared.attrs = {"features": trials.attrs.get("features")}
+    return digest(shared.astype(dict.fromkeys(level_orders(shared), object)))
 
 
 def fit_digest(trials: pd.DataFrame, settings: Settings, sampling: Sampling) -> str:
-    """Equal exactly when a saved fit can stand in for a new one."""
+    """Equal exactly when the user asked for the same fit, whichever catbayes makes it."""
     return digest(trials, settings.as_dict(), vars(sampling))
+
+
+def stamp_of(hierarchy: Hierarchy) -> dict[str, Any]:
+    """What else a saved fit must share with a new one to stand in for it."""
+    return fit_stamp() | {"priors": json.dumps({name: str(prior) for name, prior in hierarchy.priors.items()})}
+
+
+def identifying_attributes(hierarchy: Hierarchy, sampling: Sampling) -> dict[str, Any]:
+    """The attributes that say what a fit is of, and what made it."""
+    trials, settings = hierarchy.trials, hierarchy.settings
+    return {
+        "format_version": settings.format_version,
+        "name": settings.name,
+        "settings": json.dumps(settings.as_dict()),
+        **vars(sampling),
+        "data_digest": data_digest(trials),
+        "fit_digest": fit_digest(trials, settings, sampling),
+        **stamp_of(hierarchy),
+    }
+
+
+def fit_key(fit: xr.DataTree) -> str:
+    """For the key of anything that is computed from a fit's draws."""
+    return digest([str(fit.attrs.get(name)) for name in ("fit_digest", "priors", *fit_stamp())])
 
 
 def pack_trials(trials: pd.DataFrame) -> xr.Dataset:
@@ -78,7 +113,10 @@ def settings_of(fit: xr.DataTree) -> Settings:
 
 
 def hierarchy_of(fit: xr.DataTree) -> Hierarchy:
-    return build_hierarchy(trials_of(fit), settings_of(fit))
+    """With the priors that the fit stored. Format 1 stored none, and its defaults are still today's."""
+    settings = settings_of(fit)
+    priors = settings.priors | json.loads(fit.attrs.get("priors", "{}"))
+    return build_hierarchy(trials_of(fit), replace(settings, priors=priors))
 
 
 def posterior_vectors(fit: xr.DataTree, hierarchy: Hierarchy, n: int | None = None) -> np.ndarray:
@@ -88,12 +126,16 @@ def posterior_vectors(fit: xr.DataTree, hierarchy: Hierarchy, n: int | None = No
     return hierarchy.vectors({str(name): values.values[:, ::gap] for name, values in posterior.items()})
 
 
-def save(fit: xr.DataTree, path: Location) -> None:
-    """Write a fit as netCDF. The file appears only once it is whole."""
+def netcdf_bytes(fit: xr.DataTree) -> memoryview:
     # HDF5 can crash the interpreter when a disk fills under it, so it writes to memory.
     buffer = io.BytesIO()
     fit.to_netcdf(buffer, engine="h5netcdf")
-    write_bytes(path, buffer.getbuffer())
+    return buffer.getbuffer()
+
+
+def save(fit: xr.DataTree, path: Location) -> None:
+    """Write a fit as netCDF. The file appears only once it is whole."""
+    write_bytes(path, netcdf_bytes(fit))
 
 
 def _open(path: Location) -> xr.DataTree:

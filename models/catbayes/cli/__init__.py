@@ -1,6 +1,8 @@
 """The `catbayes` command. Each command imports what it needs, so `--help` and input errors are quick."""
 
+import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,9 +55,17 @@ def _models(request: Request) -> list[Any]:
     return request.models(lambda: default_models(request.model_options.get("memory")))
 
 
-def _finish(answer: str, converged: bool, out: str) -> None:
-    say(f"\n{answer}\nReport: {Path(out) / 'report.html'}")
+def _finish(answer: str, converged: bool, out: str, notes: Sequence[str] = ()) -> None:
+    say("\n".join(["", answer, *notes, f"Report: {Path(out) / 'report.html'}"]))
     sys.exit(0 if converged else NOT_CONVERGED)
+
+
+def _finish_analysis(out: str) -> None:
+    from catbayes.results import Results
+
+    index = Results(out).index
+    notes = [f"Winner: {index['winner'] or 'none'}", *(f"Caution: {text}" for text in index["cautions"])]
+    _finish(index["answer"], index["converged"], out, notes)
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -74,8 +84,8 @@ def main() -> None:
 def demo(out: str, **given: Any) -> None:
     """Simulate a small study and analyse it."""
     say("Simulating 16 people who follow the forgetting model. The first run also compiles, for about a minute.")
-    result = catbayes.demo(out, **options.run_options(given))
-    _finish(result.answer, result.converged, out)
+    catbayes.demo(out, **options.run_options(given))
+    _finish_analysis(out)
 
 
 @main.command("import")
@@ -91,10 +101,11 @@ def demo(out: str, **given: Any) -> None:
 def import_study(study: str, experiment: int, source: str | None, out: str, overwrite: bool) -> None:
     """Write a published study's data as a trial table."""
     from catbayes import datasets
+    from catbayes.datasets.devraj import ENVIRONMENT_VARIABLE
     from catbayes.files import write_new_table
 
     trials = getattr(datasets, study)(experiment, source)
-    write_new_table(out, trials, overwrite)
+    write_new_table(out, trials, overwrite, source or os.environ.get(ENVIRONMENT_VARIABLE))
     say(f"Wrote {len(trials):,} trials of {trials['participant'].nunique()} people to {out}.")
 
 
@@ -130,8 +141,8 @@ def analyse(out: str, **given: Any) -> None:
     request = Request(given)
     trials = _read_aloud(request)
     settings = request.model_options | request.run_options
-    result = catbayes.analyse(trials, out, _models(request), source=trials.attrs["source"], **settings)
-    _finish(result.answer, result.converged, out)
+    catbayes.analyse(trials, out, _models(request), source=trials.attrs["source"], **settings)
+    _finish_analysis(out)
 
 
 @main.command("cross-validate")
@@ -192,11 +203,8 @@ def recover(out: str, truth: tuple[str, ...], **given: Any) -> None:
 @click.argument("folder", metavar="DIR")
 def report(folder: str) -> None:
     """Write the report again from a folder's saved fits."""
-    from catbayes.results import Results
-
-    results = Results(folder)
-    catbayes.report(results.fits(), folder, overwrite=True)
-    _finish(results.index["answer"], results.index["converged"], folder)
+    catbayes.report(folder)
+    _finish_analysis(folder)
 
 
 @main.command()

@@ -3,7 +3,9 @@
 import base64
 import io
 import warnings
+import weakref
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from catbayes.files import Location, write_bytes, write_table
+from catbayes.files import Location, csv_bytes
+from catbayes.ledger import ledger_of
+from catbayes.outputs import REPORT
 from catbayes.plots import style
 
 _TEMPLATES = jinja2.Environment(
@@ -63,12 +67,23 @@ def _latex(header: list[str], rows: list[tuple[str, ...]], numeric: list[bool]) 
 
 
 class Page:
-    """Add sections, text, tables and figures in reading order, then `write`. All text is escaped."""
+    """Add sections, text, tables and figures in reading order, then `write`. All text is escaped.
+
+    A page replaces only files that catbayes wrote. From its first file until `write`, no other run can write there.
+    """
 
     def __init__(self, title: str, folder: Location, banner: str | None = None) -> None:
         """`banner` is shown above everything, and on every figure: use it to label simulated data."""
         self.title, self.folder, self.banner = title, Path(folder), banner
         self.sections: list[dict[str, Any]] = []
+        self._ledger, self._hold = ledger_of(folder), ExitStack()
+        self._ledger.check([REPORT])  # now, and not after the study's hours of work
+        weakref.finalize(self, self._hold.close)
+
+    def _save(self, name: str, content: bytes | memoryview) -> None:
+        if not self._ledger.holds:
+            self._hold.enter_context(self._ledger.held())
+        self._ledger.write(name, content)
 
     def section(self, title: str) -> None:
         self.sections.append({"title": title, "blocks": []})
@@ -91,11 +106,11 @@ class Page:
 
     def table(self, name: str, table: pd.DataFrame, caption: str, show: bool = True) -> None:
         """Also saved in `tables/` as CSV and, if it is shown, as LaTeX."""
-        write_table(self.folder / "tables" / f"{name}.csv", table)
+        self._save(f"tables/{name}.csv", csv_bytes(table))
         if show:
             header, numeric = [str(column) for column in table], [kind.kind in "fiu" for kind in table.dtypes]
             rows = list(zip(*(_cells(column) for _, column in table.items()), strict=True))
-            write_bytes(self.folder / "tables" / f"{name}.tex", _latex(header, rows, numeric).encode())
+            self._save(f"tables/{name}.tex", _latex(header, rows, numeric).encode())
             folded = len(rows) > FOLDED_ROWS
             self._add("table", name=name, header=header, rows=rows, numeric=numeric, caption=caption, folded=folded)
 
@@ -109,12 +124,13 @@ class Page:
             figure.savefig(png, format="png", dpi=130)
             figure.set_layout_engine("none")  # laying out again would double the time
             figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        write_bytes(self.folder / "figures" / f"{name}.png", png.getbuffer())
-        write_bytes(self.folder / "figures" / f"{name}.pdf", pdf.getbuffer())
+        self._save(f"figures/{name}.png", png.getbuffer())
+        self._save(f"figures/{name}.pdf", pdf.getbuffer())
         picture = base64.b64encode(png.getbuffer()).decode()
         self._add("figure", name=name, picture=picture, caption=caption, width=round(figure.get_figwidth() * 104))
 
     def write(self) -> Path:
         html = _TEMPLATES.get_template("page.html").render(title=self.title, banner=self.banner, sections=self.sections)
-        write_bytes(self.folder / "report.html", html.encode())
-        return self.folder / "report.html"
+        with self._hold:
+            self._save(REPORT, html.encode())
+        return self.folder / REPORT
