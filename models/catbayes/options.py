@@ -15,11 +15,12 @@ from typing import Any, ClassVar, Self
 from catbayes.errors import InputError
 
 
-def choose(what: str, value: Any, choices: Collection[str]) -> None:
+def choose(what: str, value: Any, choices: Collection[str], opening: str = "Unknown") -> None:
     if not isinstance(value, Hashable) or value not in choices:
-        close = get_close_matches(str(value), list(map(str, choices)), n=1, cutoff=0.75)
+        names = list(map(str, choices))
+        close = get_close_matches(str(value), names, n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
-        raise InputError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(map(str, list(choices)[:40]))}.")
+        raise InputError(f"{opening} {what} {value!r}.{hint} Choose from: {', '.join(names[:40])}.")
 
 
 def _is_several(value: Any) -> bool:
@@ -163,7 +164,7 @@ def declare(kind: Kind, default: Any = MISSING, help: str | None = None, metavar
 class Options:
     """Checks its declared fields when it is made, so an instance is always valid."""
 
-    NOUN: ClassVar[str] = "option"
+    UNKNOWN: ClassVar[tuple[str, str]] = ("Unknown", "option")  # how to begin refusing a name
 
     def __post_init__(self) -> None:
         for own in fields(self):
@@ -186,7 +187,7 @@ class Options:
         """Some of the options, checked one by one. Those that are None are left out."""
         declared = cls.declared()
         for name in given:
-            choose(cls.NOUN, name, declared)
+            choose(cls.UNKNOWN[1], name, declared, cls.UNKNOWN[0])
         return {
             name: declared[name]["kind"].check(cls.spelled(name), value)
             for name, value in given.items()

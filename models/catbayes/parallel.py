@@ -67,19 +67,18 @@ def saved_table(path: Path) -> pd.DataFrame | None:
 def run_resumably(
     jobs: Mapping[str, Callable[[], pd.DataFrame]],
     folder: Location | None,
-    stamp: Mapping[str, Any] | None = None,
     **where: Any,
 ) -> dict[str, pd.DataFrame]:
     """`run_jobs` for tables, saving each in `folder` and reusing those already there.
 
     A job's key names its file, so it must be a digest of all the job's inputs. A table that other code made is
-    made again. That code is the models', the sampler's and the job's, unless a `stamp` stands for it.
+    made again: see `job_stamp`.
     """
     if not folder:
         done = dict(run_jobs(jobs, **where))
         return {key: done[key] for key in jobs}
     modules = {key: getattr(job, "func", job).__module__ for key, job in jobs.items()}
-    stamps = {module: dict(stamp or job_stamp(module)) for module in set(modules.values())}
+    stamps = {module: job_stamp(module) for module in set(modules.values())}
     paths, done, reasons = {key: Path(folder) / f"{key}.parquet" for key in jobs}, {}, Counter[str]()
     for key, path in paths.items():
         if (table := saved_table(path)) is not None:

@@ -105,8 +105,14 @@ def job_stamp(module: str | None = None) -> dict[str, Any]:
     """
     defaults = [(own.prior, own.bounds) for own in parameters.PARAMETERS.values()]
     priors = _hashed([defaults, parameters.POPULATION_SD_SCALE, parameters.EXPONENTIAL_DECAY_PRIOR])
-    job = {"job": code_digest(module.removeprefix("catbayes."), *_HELPERS)} if module else {}
-    return fit_stamp() | {"priors": priors} | job
+    return fit_stamp() | {"priors": priors} | ({"job": code_digest(*_relied_on(module))} if module else {})
+
+
+def _relied_on(module: str) -> tuple[str, ...]:
+    package, *path = module.split(".")
+    if package != "catbayes":  # a script's job may call anything
+        return ("*",)
+    return (f"{path[0]}.*",) if len(path) > 1 else (*path, *_HELPERS)
 
 
 def why_outdated(saved: Mapping[Any, Any], stamp: Mapping[str, Any] | None = None) -> str | None:

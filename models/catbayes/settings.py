@@ -14,22 +14,6 @@ from catbayes.priors import Prior
 
 FORMAT_VERSION = 2
 SEED = whole(0, 2**63 - 1)
-CHOICES = {
-    "memory": ("past", "all"),
-    "traces": ("latest", "every"),
-    "metric": ("cityblock", "euclidean"),
-    "kernel": ("exponential", "gaussian"),
-    "forgetting": ("power", "exponential"),
-}
-HELP = {
-    "memory": "past: only earlier trials are in memory (default). all: every item, from the start.",
-    "traces": "latest: one trace per item and category (default). every: one per presentation.",
-    "prototypes": "mean: of the traces in memory (default). modal: fixed. Or a table with a row per category.",
-    "metric": "How features add up to a distance. Default: cityblock.",
-    "kernel": "How similarity falls with distance. Default: exponential.",
-    "forgetting": "How a trace weakens with lag. Default: power.",
-    "free": f"Optional parameters to estimate: {', '.join(OPTIONAL)}.",
-}
 _MEANINGS = "; ".join(f"{parameter.name}, {parameter.meaning}" for parameter in PARAMETERS.values())
 
 
@@ -74,25 +58,43 @@ def _prior(variable: str, value: Any) -> str:
     return str(value) if isinstance(value, Prior) else Text().check(f"The prior of {variable}", value)
 
 
-def _equation(name: str, default: str | None) -> Any:
-    return declare(Choice(CHOICES[name]), default, HELP[name])
-
-
 @dataclass(frozen=True)
 class Settings(Options):
     """Build one with `model_settings`, which also refuses options that contradict each other."""
 
     model: str = declare(Choice(MODELS))
     name: str = declare(Text())
-    memory: str = _equation("memory", "past")
-    traces: str | None = _equation("traces", None)  # "latest", but only a user's choice allows two labels for an item
-    prototypes: str | dict[str, dict[str, Any]] = declare(  # or category -> feature -> value
-        Checked(_prototypes), "mean", HELP["prototypes"], "mean|modal|FILE"
+    memory: str = declare(
+        Choice(("past", "all")),
+        "past",
+        "past: only earlier trials are in memory (default). all: every item, from the start.",
     )
-    metric: str = _equation("metric", "cityblock")
-    kernel: str = _equation("kernel", "exponential")
-    forgetting: str = _equation("forgetting", "power")
-    free: tuple[str, ...] = declare(Several(Choice(OPTIONAL, "free parameter")), (), HELP["free"], "NAMES")
+    traces: str | None = declare(  # None means "latest", but only a user's own choice allows two labels for one item
+        Choice(("latest", "every")),
+        None,
+        "latest: one trace per item and category (default). every: one per presentation.",
+    )
+    prototypes: str | dict[str, dict[str, Any]] = declare(  # or category -> feature -> value
+        Checked(_prototypes),
+        "mean",
+        "mean: of the traces in memory (default). modal: fixed. Or a table with a row per category.",
+        "mean|modal|FILE",
+    )
+    metric: str = declare(
+        Choice(("cityblock", "euclidean")), "cityblock", "How features add up to a distance. Default: cityblock."
+    )
+    kernel: str = declare(
+        Choice(("exponential", "gaussian")), "exponential", "How similarity falls with distance. Default: exponential."
+    )
+    forgetting: str = declare(
+        Choice(("power", "exponential")), "power", "How a trace weakens with lag. Default: power."
+    )
+    free: tuple[str, ...] = declare(
+        Several(Choice(OPTIONAL, "free parameter")),
+        (),
+        f"Optional parameters to estimate: {', '.join(OPTIONAL)}.",
+        "NAMES",
+    )
     set: dict[str, Any] = declare(
         Pairs(Choice(PARAMETERS, "parameter"), Checked(checked_value)),
         {},

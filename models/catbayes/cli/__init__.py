@@ -12,6 +12,7 @@ import catbayes
 from catbayes.cli import options
 from catbayes.cli.options import Request
 from catbayes.errors import InputError
+from catbayes.options import Pairs, Text
 from catbayes.parameters import default_models
 
 if TYPE_CHECKING:
@@ -192,7 +193,9 @@ def recover(out: str, truth: tuple[str, ...], **given: Any) -> None:
     trials, settings = _read_aloud(request, False), request.model_options | request.run_options
     own = {key: given[key] for key in ("datasets", "participants", "fits")}
     models = (request.models(list) or None) if given["fits"] else _models(request)
-    result = catbayes.recover(trials, out, models, truth=options.pairs(truth, "--truth"), **own, **settings)
+    result = catbayes.recover(
+        trials, out, models, truth=Pairs(Text(), Text()).typed("--truth", truth), **own, **settings
+    )
 
     from catbayes.reporting.checks import recovery_answer
 

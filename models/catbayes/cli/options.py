@@ -1,16 +1,17 @@
 """Options that several commands share, and how they combine with a study file's."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from catbayes.cli.study import MODEL_NAMES, MODEL_OPTIONS, Study, checked_study
 from catbayes.errors import InputError
-from catbayes.parameters import DEFAULT_MODELS, MODELS, PARAMETERS
-from catbayes.settings import CHOICES, HELP, Sampling, as_list, choose
+from catbayes.options import Choice, Flag, Number, Options, Pairs, Several
+from catbayes.parameters import DEFAULT_MODELS, MODELS
+from catbayes.settings import Running, Sampling, Settings
 from catbayes.trials.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -47,50 +48,32 @@ def _section(title: str, options: list[tuple[str, dict[str, Any]]]) -> Decorator
     return decorate
 
 
-_KINDS: dict[str, dict[str, Any]] = {
-    "text": {},
-    "flag": {"is_flag": True},
-    "list": {"multiple": True},
-    "key=value": {"multiple": True},
-}
-reading = _section(
-    "Reading the trials",
-    [
-        (
-            f"--{item.name.replace('_', '-')}",
-            {"help": about["help"], "metavar": about["metavar"], **_KINDS[about["kind"]]},
-        )
-        for item in fields(ReadOptions)
-        for about in [item.metadata]
-    ],
-)
-_MEANINGS = "; ".join(f"{parameter.name}, {parameter.meaning}" for parameter in PARAMETERS.values())
-equations = _section(
-    "The model",
-    [
-        *((f"--{name}", {"type": click.Choice(values), "help": HELP[name]}) for name, values in CHOICES.items()),
-        ("--prototypes", {"metavar": "mean|modal|FILE", "help": HELP["prototypes"]}),
-        ("--free", {"multiple": True, "metavar": "NAMES", "help": HELP["free"]}),
-        ("--set", {"multiple": True, "metavar": "NAME=VALUE", "help": f"Fix a parameter: {_MEANINGS}."}),
-    ],
-)
-hierarchy = _section(
-    "The hierarchy",
-    [
-        (
-            "--learning/--no-learning",
-            {"default": None, "help": "Let sensitivity and prototype share change with segment (default)."},
-        ),
-        (
-            "--formula formulas",
-            {"multiple": True, "metavar": "TEXT", "help": "Such as 'decay ~ group + age'."},
-        ),
-        (
-            "--prior priors",
-            {"multiple": True, "metavar": "NAME=PRIOR", "help": "Such as 'decay_mean=Normal(0, 0.5)'."},
-        ),
-    ],
-)
+_FLAGS = {"formulas": "--formula", "priors": "--prior", "learning": "--learning/--no-learning"}
+
+
+def _declared(options: type[Options], names: Iterable[str] | None = None) -> list[tuple[str, dict[str, Any]]]:
+    """Click only collects the words. They are checked as they would be from Python or a study file."""
+    found = []
+    for name in names or options.declared():
+        about = options.declared()[name]
+        details = {"help": about["help"], "metavar": about["metavar"]}
+        match about["kind"]:
+            case Flag():
+                details |= {"is_flag": True, "default": None}
+            case Several() | Pairs():
+                details["multiple"] = True
+            case Choice(values):
+                details["metavar"] = "|".join(values)
+            case Number():
+                details["metavar"] = "NUMBER"
+        found.append((f"{_FLAGS.get(name, '--' + name.replace('_', '-'))} {name}", details))
+    return found
+
+
+_HIERARCHY = ("learning", "formulas", "priors")
+reading = _section("Reading the trials", _declared(ReadOptions))
+equations = _section("The model", _declared(Settings, [name for name in MODEL_OPTIONS if name not in _HIERARCHY]))
+hierarchy = _section("The hierarchy", _declared(Settings, _HIERARCHY))
 several_models = _section(
     "Models to compare",
     [
@@ -108,46 +91,16 @@ several_models = _section(
         ),
     ],
 )
-running = _section(
-    "Running",
-    [
-        ("--seed", {"type": int, "help": f"Default: {Sampling.seed}."}),
-        ("--draws", {"type": int, "help": f"Draws kept per chain. Default: {Sampling.draws:,}."}),
-        (
-            "--max-iterations",
-            {"type": int, "help": f"When to give up on convergence. Default: {Sampling.max_iterations:,}."},
-        ),
-        ("--cores", {"type": click.IntRange(1), "help": "Fits to run at once. Default: one per core."}),
-        ("--scheduler", {"metavar": "ADDRESS", "help": "Run the fits on this Dask cluster."}),
-        ("--overwrite", {"is_flag": True, "default": None, "help": "Replace results of other inputs."}),
-    ],
-)
+running = _section("Running", [*_declared(Sampling), *_declared(Running)])
 one_model = click.option("--model", required=True, type=click.Choice(list(MODELS)), help="Which model.")
 trials_argument = click.argument("trials", nargs=-1, required=True)
-
-_MODEL_KEYS = (*CHOICES, "prototypes", "free", "set", "learning", "formulas", "priors")
-_RUN_KEYS = ("seed", "draws", "max_iterations", "cores", "scheduler", "overwrite")
-
-
-def pairs(texts: tuple[str, ...], flag: str) -> dict[str, str]:
-    found = {}
-    for text in texts:
-        name, equals, value = (part.strip() for part in text.partition("="))
-        if not equals or name in found:
-            raise InputError(f"{flag} takes NAME=VALUE, once for each name, not {text!r}.")
-        found[name] = value
-    return found
 
 
 def _model_options(given: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
     """What was typed wins over the study file."""
-    typed = {key: given[key] for key in _MODEL_KEYS if given.get(key) not in (None, ())}
-    for key, flag in [("set", "--set"), ("priors", "--prior")]:
-        if key in typed:
-            typed[key] = written.get(key, {}) | pairs(typed[key], flag)
-    if "free" in typed:
-        typed["free"] = as_list(",".join(typed["free"]))
-    return written | typed
+    typed = Settings.typed({name: given.get(name) for name in MODEL_OPTIONS})
+    merged = {name: written.get(name, {}) | typed[name] for name in ("set", "priors") if name in typed}
+    return written | typed | merged
 
 
 @click.command("--variant", add_help_option=False)
@@ -171,22 +124,9 @@ class Request:
     """A command's options, together with those of the study file, if TRIALS is one."""
 
     def __init__(self, given: dict[str, Any]) -> None:
-        self.given, self.study = given, {}
-        if len(paths := given["trials"]) == 1 and paths[0].lower().endswith(".toml"):
-            from catbayes.trials.study import read_study
-
-            self.study = read_study(paths[0])
-            for table in self.study:
-                choose("table in the study file", table, ["data", "model", "analysis", "variants"])
-            for key in self.study.get("analysis", {}):
-                choose("setting under [analysis]", key, ["models", *_RUN_KEYS[:4]])
-            for key in self.study.get("model", {}):
-                choose("setting under [model]", key, _MODEL_KEYS)
-            if not isinstance(self.study.get("variants", []), list):
-                raise InputError("Start each variant in the study file with [[variants]], in double brackets.")
-            for options in (self.study.get("model", {}), *self.study.get("variants", [])):
-                if isinstance(file := options.get("prototypes"), str) and file not in ("mean", "modal"):
-                    options["prototypes"] = str(Path(paths[0]).parent / file)
+        paths = given["trials"]
+        self.given = given
+        self.study = checked_study(paths[0]) if len(paths) == 1 and paths[0].lower().endswith(".toml") else Study()
 
     def trials(self, need_responses: bool = True) -> "pd.DataFrame":
         from catbayes.trials import read_trials
@@ -196,25 +136,22 @@ class Request:
 
     @property
     def model_options(self) -> dict[str, Any]:
-        return _model_options(self.given, self.study.get("model", {}))
+        return _model_options(self.given, self.study.model)
 
     @property
     def run_options(self) -> dict[str, Any]:
-        written = {key: value for key, value in self.study.get("analysis", {}).items() if key != "models"}
-        return written | run_options(self.given)
+        return self.study.running | run_options(self.given)
 
     def models(self, default: Callable[[], list[str]]) -> list[Any]:
         """Variants join the default models, unless a study file lists all its models as variants."""
         typed = [_parse_variant(text) for text in self.given["variants"]]
         if self.given["models"] is not None:
-            return [*as_list(self.given["models"]), *typed]
-        written = self.study.get("variants", [])
-        return [
-            *as_list(self.study.get("analysis", {}).get("models", [] if written else default())),
-            *written,
-            *typed,
-        ]
+            return [*MODEL_NAMES.check("models", self.given["models"]), *typed]
+        named, written = self.study.models, self.study.variants
+        if named is None:
+            named = [] if written else default()
+        return [*named, *written, *typed]
 
 
 def run_options(given: dict[str, Any]) -> dict[str, Any]:
-    return {key: given[key] for key in _RUN_KEYS if given.get(key) is not None}
+    return Sampling.typed(given) | Running.typed(given)

@@ -5,13 +5,13 @@ This module imports nothing heavy, so that `--help` is quick.
 
 import codecs
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
-from os import PathLike
-from types import MappingProxyType
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 from catbayes.errors import InputError
+from catbayes.options import Flag, Options, Pairs, Several, Text, declare
+
+_WORD = Text(numbers=True)
 
 
 def option(name: str) -> str:
@@ -20,30 +20,31 @@ def option(name: str) -> str:
 
 
 def _text(help: str, metavar: str = "COLUMN") -> Any:
-    return field(default=None, metadata={"kind": "text", "help": help, "metavar": metavar})
+    return declare(_WORD, None, help, metavar)
 
 
 def _list(help: str, metavar: str = "COLUMNS", commas: bool = True) -> Any:
-    return field(default=(), metadata={"kind": "list", "help": help, "metavar": metavar, "commas": commas})
+    return declare(Several(_WORD, commas), (), help, metavar)
 
 
 def _flag(help: str) -> Any:
-    return field(default=False, metadata={"kind": "flag", "help": help, "metavar": None})
+    return declare(Flag(), False, help)
 
 
 def _pairs(help: str, metavar: str, commas: bool = True) -> Any:
-    metadata = {"kind": "key=value", "help": help, "metavar": metavar, "commas": commas}
-    return field(default=MappingProxyType({}), metadata=metadata)
+    return declare(Pairs(_WORD, _WORD, metavar, as_text=True, commas=commas), {}, help, metavar)
 
 
 @dataclass(frozen=True)
-class ReadOptions:
+class ReadOptions(Options):
     """How to read a study's files.
 
-    Each field's metadata has ``help``, ``metavar`` and a ``kind``: "text", "list", "flag" or "key=value".
     A list or key=value option takes a string or several, as a repeated command-line option gives them;
-    where ``commas`` is true, each string may itself hold several items.
+    unless ``commas`` is false, each string may itself hold several items.
     """
+
+    UNKNOWN: ClassVar[tuple[str, str]] = ("There is no", "reading option")
+    spelled = staticmethod(option)
 
     participant: tuple[str, ...] = _list("Who responded. Several columns may make up one person.")
     trial: tuple[str, ...] = _list("The trial number, or several numbers that give the order: block,trial.")
@@ -93,13 +94,7 @@ class ReadOptions:
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
         """Options from keyword arguments, a study file or the command line. Empty ones are not set."""
-        known = {item.name: item.metadata for item in fields(cls)}
-        for name in given:
-            if name not in known:
-                close = get_close_matches(name, known, n=1)
-                hint = f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(known)}."
-                raise InputError(f"There is no reading option {name!r}. {hint}")
-        return cls(**{name: _parse(name, known[name], given[name]) for name in given if is_set(given[name])})
+        return super().of({name: value if is_set(value) else None for name, value in given.items()})
 
     def given(self) -> dict[str, Any]:
         """The options that are set, as plain values for JSON or TOML."""
@@ -107,6 +102,7 @@ class ReadOptions:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for one, other in [
             ("feedback", "correct"),
             ("counts", "count"),
@@ -132,29 +128,3 @@ class ReadOptions:
 def is_set(value: Any) -> bool:
     empty = isinstance(value, str | list | tuple | Mapping) and not value
     return not (value is None or value is False or empty)
-
-
-def _parse(name: str, about: Mapping[str, Any], value: Any) -> Any:
-    if about["kind"] == "flag":
-        if value is not True:
-            raise InputError(f"{option(name)} must be true or false, not {value!r}.")
-        return True
-    if about["kind"] == "text":
-        return _word(name, value)
-    if about["kind"] == "key=value" and isinstance(value, Mapping):
-        return {_word(name, key): _word(name, item) for key, item in value.items()}
-    several = hasattr(value, "__iter__") and not isinstance(value, str | Mapping)
-    items = [_word(name, item) for item in (value if several else [value])]
-    if about["commas"]:
-        items = [part.strip() for item in items for part in item.split(",") if part.strip()]
-    if about["kind"] == "list":
-        return tuple(items)
-    if unpaired := [item for item in items if "=" not in item]:
-        raise InputError(f"{option(name)} takes {about['metavar']}, not {unpaired[0]!r}.")
-    return {key.strip(): item.strip() for key, _, item in (item.partition("=") for item in items)}
-
-
-def _word(name: str, value: Any) -> str:
-    if not isinstance(value, str | PathLike) and not hasattr(value, "real"):
-        raise InputError(f"{option(name)} expects a name or a label, not {value!r}.")
-    return str(value)

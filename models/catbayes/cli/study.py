@@ -1,0 +1,61 @@
+"""The tables of a study file that say what to fit. The reader deals with [data]."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from catbayes.errors import InputError
+from catbayes.options import Choice, Several, choose
+from catbayes.parameters import MODELS
+from catbayes.settings import Running, Sampling, Settings
+
+MODEL_NAMES = Several(Choice(MODELS, "model"))
+# Those that several models can share, and that a command takes.
+MODEL_OPTIONS = [name for name in Settings.declared() if name not in ("model", "name", "lent")]
+
+
+@dataclass
+class Study:
+    model: dict[str, Any] = field(default_factory=dict)
+    running: dict[str, Any] = field(default_factory=dict)
+    models: list[str] | None = None
+    variants: list[dict[str, Any]] = field(default_factory=list)
+
+
+def _model_options(written: dict[str, Any], folder: Path) -> dict[str, Any]:
+    if isinstance(file := written.get("prototypes"), str) and file not in ("mean", "modal"):
+        written = written | {"prototypes": str(folder / file)}
+    return Settings.checked(written)
+
+
+def _checked(tables: dict[str, Any], folder: Path) -> Study:
+    for name, table in tables.items():
+        choose("table in the study file", name, ["data", "model", "analysis", "variants"])
+        if name != "variants" and not isinstance(table, dict):
+            raise InputError(f"Start that table with [{name}], in single brackets.")
+    model, analysis, variants = tables.get("model", {}), tables.get("analysis", {}), tables.get("variants", [])
+    if not isinstance(variants, list) or not all(isinstance(own, dict) for own in variants):
+        raise InputError("Start each variant in the study file with [[variants]], in double brackets.")
+    if not all("model" in own for own in variants):
+        raise InputError('Each variant needs a model, such as model = "exemplar".')
+    for name in model:
+        choose("setting under [model]", name, MODEL_OPTIONS)
+    for name in analysis:
+        choose("setting under [analysis]", name, ["models", *Sampling.declared(), "cores"])
+    sampling = {name: value for name, value in analysis.items() if name in Sampling.declared()}
+    return Study(
+        _model_options(model, folder),
+        Sampling.checked(sampling) | Running.checked({"cores": analysis.get("cores")}),
+        list(MODEL_NAMES.check("models", analysis["models"])) if "models" in analysis else None,
+        [_model_options(own, folder) for own in variants],
+    )
+
+
+def checked_study(path: str) -> Study:
+    from catbayes.trials.study import read_study
+
+    tables = read_study(Path(path).expanduser())
+    try:
+        return _checked(tables, Path(path).parent)
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from None
