@@ -62,7 +62,7 @@ def test_arviz_agrees_that_the_saved_fits_converged(demo, model):
 
 def test_the_report_is_offline_labelled_and_says_what_the_numbers_say(demo):
     html = (demo / "report.html").read_text(encoding="utf-8")
-    runner_up = pd.read_csv(demo / "comparison.csv").iloc[1]
+    runner_up = pd.read_csv(demo / "tables" / "accounts.csv").iloc[1]
     assert f"leads {runner_up['model']} by {-runner_up['elpd_diff']:,.1f} (SE {runner_up['dse']:.1f})" in html
     assert html.index("These data are simulated") < html.index("The forgetting model predicts best")
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', html))
@@ -72,6 +72,15 @@ def test_the_report_is_offline_labelled_and_says_what_the_numbers_say(demo):
         assert (demo / "figures" / f"{name}.png").read_bytes() == base64.b64decode(picture)
         assert (demo / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
     assert r"elpd\_loo" in (demo / "tables" / "comparison.tex").read_text()
+
+
+def test_a_rerun_gives_the_winner_and_cautions_and_the_methods_name_what_was_lent(demo):
+    page = (demo / "report.html").read_bytes()
+    result = cb.demo(demo, cores=1)
+    assert result.winner == "forgetting" and (demo / "report.html").read_bytes() == page
+    assert result.cautions == json.loads((demo / "analysis.json").read_text())["cautions"]
+    methods = page.decode().rpartition("We fitted")[2]
+    assert "free response scaling to exemplar, forgetting and mixture" in methods and "bootstrap-t" in methods
 
 
 def test_observed_accuracy_in_the_report_is_the_data_s(demo):

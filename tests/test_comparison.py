@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import catbayes
 from catbayes import InputError, compare
-from catbayes.comparison import stacking_weights
+from catbayes.comparison import pareto_limit, stacking_weights
 from designs import small_fit, small_study
 
 BRIEF = {"draws": 100, "max_iterations": 1, "progress": False}
@@ -77,6 +77,20 @@ def test_pooled_counts_score_as_the_expanded_table():
     options = {"memory": "all", "traces": "every", "learning": False, **BRIEF}
     tables = [compare([catbayes.fit(trials, "exemplar", **options)]) for trials in (pooled, expanded)]
     pd.testing.assert_frame_equal(*tables)
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.parametrize("draws", [25, 200, 1000])
+def test_the_pareto_limit_is_arviz_s_for_so_many_draws(fits, draws):
+    values = np.random.default_rng(0).normal(size=(4, draws, 3))
+    tree = az.from_dict({"posterior": {"a": values[..., 0]}, "log_likelihood": {"y": values}})
+    assert pareto_limit(tree) == pytest.approx(az.loo(tree).good_k)
+
+
+def test_doubtful_trials_are_counted_against_that_limit(fits):
+    fit = fits["exemplar"].copy(deep=True)  # its 800 draws bear 0.656
+    fit["scores"]["pareto_k"].values[:] = np.where(np.arange(fit["scores"].sizes["row"]) < 7, 0.68, 0.64)
+    assert compare([fit])["high_pareto_k"].item() == 7
 
 
 def test_fits_of_different_data_are_not_compared(fits):

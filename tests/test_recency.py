@@ -197,7 +197,7 @@ def test_an_unconverged_fit_is_named_and_gets_no_verdict(invented, tmp_path):
 
 def test_intervals_agree_with_scipy():
     rng = np.random.default_rng(1)
-    a, b = rng.normal(1, 1, 12), rng.normal(0, 3, 20)
+    a, b = rng.normal(1, 1, 4), rng.normal(0, 3, 20)  # too few to resample: test_bootstrap.py has larger groups
     assert claims.mean_of([*a, np.nan])[1:3] == pytest.approx(stats.ttest_1samp(a, 0).confidence_interval())
     welch = stats.ttest_ind(a, b, equal_var=False).confidence_interval()
     assert claims.difference(a, b)[1:3] == pytest.approx(welch)

@@ -12,10 +12,11 @@ from catbayes import capacity
 from catbayes.analysis import Analysis
 from catbayes.claims import Estimate, mean_of, posterior_of
 from catbayes.datasets import devraj_design
+from catbayes.lending import loan_of
 from catbayes.parallel import run_resumably
 from catbayes.plots import Curves, curve_panels, legend, panels, series, series_style
 from catbayes.reporting.page import Page
-from catbayes.storage import digest
+from catbayes.storage import digest, settings_of
 from catbayes.verdict import clearly_worse, listed
 
 # Of Devraj, Griffiths & Zhang's (2024) participants in Experiment 1, over all trials.
@@ -47,7 +48,8 @@ def _analyse(plan: Plan, trials: pd.DataFrame) -> Fitted:
     lead = (elpd["forgetting"] - elpd["mixture"]).groupby(trials.groupby("participant")["condition"].first())
     for schedule, table in catbayes.compare(fits, "condition").groupby("condition"):
         own = lead.get_group(schedule)
-        found.best[schedule] = list(table["model"][~clearly_worse(table, len(own))])
+        standing = table["model"][~clearly_worse(table, len(own))]
+        found.best[schedule] = list(dict.fromkeys(loan_of(settings_of(fits[name])).account for name in standing))
         found.estimates[schedule, _LEAD] = mean_of(own)
         for name, model, variable in [(_DECAY, "forgetting", "decay"), (_SHIFT, "mixture", "prototype_share_slope")]:
             draws = fits[model]["posterior"][f"{variable}_mean"].sel(condition=schedule)
@@ -175,7 +177,7 @@ def add(plan: Plan, page: Page) -> bool:
         summary.sort_values("schedule", ascending=False, kind="stable"),
         "Networks look like forgetting where the 95% interval of its lead over the mixture is above zero. Where it is "
         "below, the mixture's slope says which way they shift. The last column has the models that no other clearly "
-        "beats, among all that analyse fitted.",
+        "beats, each with any options that analyse lent it.",
     )
     _figures(page, tables, pd.DataFrame(estimates, columns=["capacity", "schedule", "quantity", "mean", "low", "high"]))
     page.text(f"The answers of analyse, for both schedules together, with {listed(plan.models)} and modal prototypes:")

@@ -5,10 +5,10 @@ import xarray as xr
 
 import catbayes
 from catbayes.claims import Claim, mean_of, share_of
+from catbayes.lending import OPTIONS, lend
 from catbayes.recovery import Recovery
 from catbayes.reporting.checks import add_confusion, add_held_out, add_parameter_recovery, coverage_answer
 from catbayes.reporting.page import Page
-from catbayes.rivals import rivals_of
 from catbayes.verdict import listed, ranking
 from recency_study.evidence import ALL_FIVE, hierarchical_fits
 from recency_study.study import SCHEDULES, Study
@@ -120,9 +120,10 @@ def _other_priors(study: Study, page: Page, fits: dict[str, xr.DataTree]) -> lis
 def _rivals(study: Study, page: Page, fits: dict[str, xr.DataTree]) -> list[Claim]:
     page.section("Stronger rivals")
     page.text(
-        "Exemplar models without forgetting, given response scaling, a changing lapse, or a trace per presentation."
+        "Exemplar models without forgetting, given response scaling, a changing lapse, or a trace per presentation. "
+        "Forgetting is given none of these, so its lead here is a cautious one, and a loss would not count against it."
     )
-    rivals = rivals_of(catbayes.model_settings("forgetting"), study.experiment(1))
+    rivals = [lend(catbayes.model_settings("exemplar"), [option], study.experiment(1)) for option in OPTIONS]
     found = catbayes.fit_all(study.experiment(1), study.fits / "rivals", rivals, **_options(study))
     statements = {name: f"Forgetting beats {name}" for name in found}
     return _compare(study, page, "rivals", {name: fits[name] for name in ACCOUNTS} | found, statements)

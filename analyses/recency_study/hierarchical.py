@@ -58,7 +58,8 @@ def _tables(page: Page, found: Evidence) -> None:
         ),
         "people": (
             ahead.reindex(columns=["forgetting", "mixture", "neither"], fill_value=0).reset_index(),
-            "For how many people forgetting or the mixture leads the other by over 4 elpd and 2 standard errors.",
+            "For how many people forgetting or the mixture leads the other by over 4 elpd, with a 95% bootstrap-t "
+            "interval over their trials that excludes zero.",
         ),
         "population": (found.population, "Population parameters, with 90% credible intervals."),
         "convergence": (found.convergence, "Each fit's worst R-hat and smallest effective sample size."),

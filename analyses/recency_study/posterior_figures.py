@@ -51,7 +51,7 @@ def prediction(page: Page, found: Evidence) -> None:
         },
     }
     text = (
-        "Prediction of left-out trials. A: mean difference from the forgetting model, with 95% t intervals "
+        "Prediction of left-out trials. A: mean difference from the forgetting model, with 95% bootstrap-t intervals "
         "over people; higher is better. B: whom each model predicts best, by any margin, with 95% binomial "
         "intervals."
     )

@@ -1,20 +1,23 @@
-"""The whole job: fit the models, test the winner, compare and report."""
+"""The whole job: fit the models, compare them like with like, and report."""
 
-from dataclasses import dataclass
-from importlib.metadata import version
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import xarray as xr
 
+from catbayes.errors import InputError
 from catbayes.files import Location
+from catbayes.lending import lend
 from catbayes.results import Results
-from catbayes.saved_fits import fit_all as fit_all
-from catbayes.saved_fits import fit_missing, identity, write_repeat
-from catbayes.settings import Sampling
-from catbayes.storage import digest
+from catbayes.saved_fits import Run
+from catbayes.settings import Running, Sampling, Settings
 from catbayes.trials import validate
 from catbayes.variants import resolve_models
+
+if TYPE_CHECKING:
+    from catbayes.findings import Findings
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,36 @@ class Analysis:
     folder: Path
     answer: str
     converged: bool
+    winner: str | None = None  # the winning model's name, without the options that it was lent
+    cautions: list[str] = field(default_factory=list)  # what must be read with the answer
 
     @property
     def comparison(self) -> pd.DataFrame:
         return pd.read_csv(self.folder / "comparison.csv")
+
+
+def fit_fairly(run: Run, fits: dict[str, xr.DataTree]) -> "Findings":
+    """To the chosen models' fits, add variants with lent options until no other could change the answer."""
+    from catbayes.findings import Findings
+
+    def is_free(variant: Settings) -> bool:
+        return variant.name.lower() not in taken and run.is_free(variant)
+
+    taken = {name.lower() for name in fits}
+    while (found := Findings(fits, run.results.saved, run.where)).rivals.needed:
+        variants = []
+        for account, options in found.rivals.needed:
+            # The user may have given the usual name to a model of their own.
+            named = [lend(found.rivals.accounts[account], options, run.trials, joint) for joint in "_-"]
+            if not (free := list(filter(is_free, named))):
+                raise InputError(
+                    f"{account} needs a variant, but other fits are called {named[0].name} and {named[1].name}. "
+                    "Rename one of those models, or choose another folder."
+                )
+            variants.append(free[0])
+            taken.add(free[0].name.lower())
+        fits = fits | run.fit(variants)
+    return found
 
 
 def analyse(
@@ -44,30 +73,26 @@ def analyse(
     source: dict[str, Any] | None = None,
     **options: Any,
 ) -> Analysis:
-    """`fit_all`, then add any stronger exemplar rival that might overturn the winner, and write the report.
+    """`fit_all`, then compare the models, each at its best, and write the report.
+
+    Every model is offered response scaling, a changing lapse and a trace for every presentation, unless you set
+    those yourself. Quick fits screen these variants, and any that could change the answer is sampled too.
 
     `out` also gets `repeat.toml`, a study file that repeats the run. It points to `source`, the reading
     options that gave `trials`, or else to a copy of the table.
     """
-    trials, sampling, results = validate(trials), Sampling(seed, draws, max_iterations), Results(out)
-    chosen, where = resolve_models(models, options, trials), {"scheduler": scheduler, "cores": cores}
-    request = digest(identity(trials, chosen, sampling), source, version("catbayes"))
-    if not results.answers(request):
-        fits = fit_missing(trials, chosen, sampling, results, overwrite, where)
-        write_repeat(results.folder, trials, source, chosen, sampling)
+    results, running = Results(out), Running(cores, scheduler, overwrite)
+    run = Run(results, validate(trials), Sampling(seed, draws, max_iterations), running)
+    chosen = resolve_models(models, options, run.trials)
+    if not run.is_answered(request := run.request(chosen, source)):
+        with run.analysing(chosen, source) as fits:
+            from catbayes.reporting.analysis_page import write_report
 
-        from catbayes.findings import Findings
-        from catbayes.reporting.analysis_page import write_report
-        from catbayes.rivals import rivals_of
-
-        found = Findings(fits, results.saved, where)
-        threats = set(found.challenges["rival"][found.challenges["could_overturn"]]) - set(fits)
-        if rivals := [own for own in rivals_of(found.settings[found.challenged], trials) if own.name in threats]:
-            fits |= fit_missing(trials, rivals, sampling, results, overwrite, where)
-            found = Findings(fits, results.saved, where)
-        write_report(found, results)
-        results.record(fits, found.headline[0], request)
-    return Analysis(results.folder, results.index["answer"], results.index["converged"])
+            found = fit_fairly(run, fits)
+            write_report(found, results)
+            results.record(found.fits, found.answer, request, winner=found.winner, cautions=found.cautions)
+    index = results.index
+    return Analysis(results.folder, index["answer"], index["converged"], index["winner"], index["cautions"])
 
 
 def demo_trials(participants: int = 16, n_trials: int = 308, seed: int = 1) -> pd.DataFrame:

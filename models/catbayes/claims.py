@@ -9,10 +9,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv, stdtrit
 
+from catbayes import bootstrap
+from catbayes.bootstrap import LEVEL
 from catbayes.errors import InputError
 from catbayes.settings import choose
 
-LEVEL = 0.95
 _TAIL = (1 - LEVEL) / 2
 _RANGES = {"positive": (0, np.inf), "negative": (-np.inf, 0), "zero": (0, 0)}
 
@@ -42,15 +43,16 @@ def t_estimate(mean: float, se: float, df: float, interval: str) -> Estimate:
 def mean_of(values: ArrayLike) -> Estimate:
     """The mean of one value per person. Give each person's difference for a paired contrast."""
     own = pd.Series(values, dtype=float).dropna()
-    return t_estimate(own.mean(), own.sem(), len(own) - 1, f"t, {len(own)} people")
+    kind = "bootstrap-t" if len(own) >= bootstrap.FEWEST else "t"
+    return Estimate(float(own.mean()), *bootstrap.interval(own.to_numpy()), f"{kind}, {len(own)} people")
 
 
 def difference(first: ArrayLike, second: ArrayLike) -> Estimate:
-    """The first group's mean minus the second's, without assuming equal variances (Welch)."""
+    """The first group's mean minus the second's, assuming neither equal variances nor symmetry."""
     a, b = (pd.Series(values, dtype=float).dropna() for values in (first, second))
-    n, variances = np.array([len(a), len(b)]), np.array([a.sem(), b.sem()]) ** 2
-    df = variances.sum() ** 2 / (variances**2 / (n - 1)).sum() if variances.sum() else np.inf
-    return t_estimate(a.mean() - b.mean(), np.sqrt(variances.sum()), df, f"Welch, {n[0]} and {n[1]} people")
+    kind = "bootstrap-t" if min(len(a), len(b)) >= bootstrap.FEWEST else "Welch"
+    low, high = bootstrap.interval(a.to_numpy(), b.to_numpy())
+    return Estimate(float(a.mean() - b.mean()), low, high, f"{kind}, {len(a)} and {len(b)} people")
 
 
 def share_of(flags: ArrayLike) -> Estimate:

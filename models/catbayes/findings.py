@@ -9,33 +9,21 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from catbayes import verdict
+from catbayes import fairness, verdict
 from catbayes.comparison import compare
+from catbayes.contest import Contest
 from catbayes.design import observed_trials
-from catbayes.misfit import predictive_checks
+from catbayes.misfit import misfits, predictive_checks
 from catbayes.parallel import run_resumably
 from catbayes.point_fits import point_fit
 from catbayes.prior_checks import prior_sensitivity
-from catbayes.rivals import REASONS, challenge, head_start, likelihood_fits, rivals_of
+from catbayes.revisions import SAMPLER_REVISION
+from catbayes.rivals import Rivals
 from catbayes.settings import Settings
 from catbayes.storage import digest, settings_of, trials_of
+from catbayes.trials import summarise
 
 CRITERIA = ("sse", "mse")
-
-
-def screen_rivals(
-    trials: pd.DataFrame, leader: Settings, seed: int, saved: Path | None, condition: str | None = None, **where: Any
-) -> pd.DataFrame:
-    """`challenge`'s table for the rivals that apply, over everybody or in one condition."""
-    rivals, data = rivals_of(leader, trials), digest(trials)
-    jobs = {
-        digest("likelihood fits", data, settings.as_dict(), seed): partial(likelihood_fits, trials, settings, seed)
-        for settings in ([leader, *rivals] if rivals else [])
-    }
-    tables = list(run_resumably(jobs, saved, label="stronger rivals", **where).values()) or [pd.DataFrame()]
-    tables = [own[own["condition"] == condition] if condition and rivals else own for own in tables]
-    table = challenge(tables[0], {rival.name: own for rival, own in zip(rivals, tables[1:], strict=True)})
-    return table.astype({"could_overturn": bool})
 
 
 @dataclass
@@ -46,7 +34,7 @@ class Findings:
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        return trials_of(self.fits[self.leader])
+        return trials_of(next(iter(self.fits.values())))
 
     @cached_property
     def settings(self) -> dict[str, Settings]:
@@ -64,9 +52,18 @@ class Findings:
     def comparison(self) -> pd.DataFrame:
         return compare(self.fits)
 
+    @cached_property
+    def rivals(self) -> Rivals:
+        return Rivals(self.fits, self.trials, self.saved)
+
+    @property
+    def overall(self) -> Contest:
+        return self.rivals.contest
+
     @property
     def leader(self) -> str:
-        return self.comparison["model"].iloc[0]
+        """The fit that stands for the leading account."""
+        return self.overall.leader.name
 
     @property
     def seed(self) -> int:
@@ -85,8 +82,8 @@ class Findings:
         data, jobs, keys = digest(self.trials), {}, {}
         for (name, settings), loss in product(self.settings.items(), CRITERIA):
             # Variants that differ only in their hierarchy have the same point fits.
-            plain = replace(settings, name=settings.model, formulas=(), priors={})
-            key = keys[name, loss] = digest("point fit", data, plain.as_dict(), loss, self.seed)
+            plain = replace(settings, name=settings.model, formulas=(), priors={}, lent=())
+            key = keys[name, loss] = digest("point fit", data, plain, loss, self.seed)
             jobs[key] = partial(point_fit, self.trials, plain, loss=loss, seed=self.seed)
         tables = run_resumably(jobs, self.saved, label="point fits", **self.where)
         table = pd.concat({label: tables[key] for label, key in keys.items()}, names=["model", "criterion"])
@@ -100,43 +97,44 @@ class Findings:
         return columns.join(means, on="model")
 
     @cached_property
-    def challenged(self) -> str:
-        """The best model that is not an exemplar model, if it leads or the rivals have joined because of it."""
-        others = [name for name in self.comparison["model"] if self.settings[name].model != "exemplar"]
-        return others[0] if others and self.leader in (others[0], *REASONS) else self.leader
+    def _headline(self) -> tuple[str, str | None]:
+        if doubt := verdict.unconverged(self.comparison):
+            return doubt, None
+        return fairness.answer(self.overall, self.rivals.accounts)
 
-    @cached_property
-    def challenges(self) -> pd.DataFrame:
-        leader = self.settings[self.challenged]
-        if len(self.fits) == 1 or not self.comparison["converged"].all():
-            leader = Settings("exemplar", "no verdict to test")
-        return screen_rivals(self.trials, leader, self.seed, self.saved, **self.where)
+    @property
+    def answer(self) -> str:
+        return self._headline[0]
 
-    @cached_property
-    def headline(self) -> tuple[str, str | None]:
-        text, winner = verdict.headline(self.comparison, self.people, self.challenges)
-        # A rival is strengthened to test another model, so its win is no verdict against that kind of memory.
-        other = self.challenged
-        if winner and (option := head_start(self.settings[winner], self.settings[other])):
-            text += (
-                f" This does not show that exemplars alone are the better account: {winner} has an option that {other} "
-                f"lacks. To compare like with like, add a variant of {other} with {option}."
-            )
-        return text, winner
+    @property
+    def winner(self) -> str | None:
+        """The winning account: a model's name, without the options that it was lent."""
+        return self._headline[1]
+
+    @property
+    def withheld(self) -> bool:
+        return not self.comparison["converged"].all() or bool(self.overall.needed)
 
     @cached_property
     def condition_answers(self) -> dict[str, str]:
-        """Each condition's ranking. A winner there must survive the rivals there."""
-        people = self.trials[self.trials["response"].notna()].groupby("condition")["participant"].nunique()
-        answers = {}
-        for name, own in [] if self.by_condition is None else self.by_condition.groupby("condition"):
-            condition, best = str(name), own["model"].iloc[0]
-            answers[condition] = verdict.ranking(own, people[condition])
-            if verdict.clearly_worse(own.iloc[1:], people[condition]).all():
-                found = screen_rivals(self.trials, self.settings[best], self.seed, self.saved, condition, **self.where)
-                if doubt := verdict.untested_rivals(own, found):
-                    answers[condition] = f"{doubt} Analyse this condition alone to have that rival fitted."
-        return answers
+        contests = self.rivals.by_condition if self.comparison["converged"].all() else {}
+        return {condition: fairness.answer(own, self.rivals.accounts)[0] for condition, own in contests.items()}
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """What must be read together with the answer."""
+        pareto, doubtful = verdict.pareto_note(self.comparison, self.n_responses)
+        missed = misfits(self.leader, self.checks) if self.comparison["converged"].all() else []
+        unused = None if self.withheld else fairness.unused_gain(self.overall, self.trials)
+        old = [name for name, fit in self.fits.items() if fit.attrs.get("sampler_revision", 1) < SAMPLER_REVISION]
+        refit = (
+            f"An earlier catbayes fitted {verdict.listed(old)}, and its sampler has been corrected since. "
+            "Run `catbayes analyse` again to refit."
+            if old
+            else None
+        )
+        found = (*missed, unused, refit, pareto if doubtful else None, *summarise(self.trials).warnings)
+        return [text for text in found if text]
 
     @cached_property
     def checks(self) -> dict[str, pd.DataFrame]:

@@ -29,7 +29,7 @@ def for_model(
     model: str, shared: Mapping[str, Any], trials: pd.DataFrame, own: Mapping[str, Any] | None = None
 ) -> Settings:
     """A model's settings from its `own` options, and from those of the `shared` ones that apply to it."""
-    own = {key: value for key, value in (own or {}).items() if value is not None}
+    own = Settings.checked(own or {})
     options = {key: value for key, value in {**shared, **own}.items() if key not in (*_BY_PARAMETER, "model")}
     applicable = model_settings(model).possible
     for key in _BY_PARAMETER:
@@ -43,6 +43,7 @@ def for_model(
 
 def resolve_models(models: Any, shared: Mapping[str, Any], trials: pd.DataFrame) -> list[Settings]:
     """`models` holds names, `Settings`, or dicts with a `model`, a `name` and options of their own."""
+    shared = Settings.checked(shared)
     if models is None:
         models = default_models(shared.get("memory"))
     resolved = []

@@ -9,14 +9,12 @@ import pandas as pd
 import xarray as xr
 from scipy.special import stdtrit
 
-from catbayes.comparison import HIGH_PARETO_K
+from catbayes.comparison import HIGH_PARETO_K, SMALLEST_DIFFERENCE
 from catbayes.design import codes, counts, label_codes, observed_trials
 from catbayes.memory import build_prototypes
 from catbayes.settings import Settings
 from catbayes.stimuli import find_stimuli
 from catbayes.trials import categories
-
-SMALLEST_DIFFERENCE = 4  # in elpd; below this the standard error is itself unreliable (Sivula et al.)
 
 
 def listed(items: Iterable[str], most: int = 8) -> str:
@@ -26,13 +24,28 @@ def listed(items: Iterable[str], most: int = 8) -> str:
 
 
 def clearly_worse(table: pd.DataFrame, people: int) -> pd.Series:
-    """Whether each model trails the best by more than noise: a two-sided 5% t test over people."""
-    critical = stdtrit(people - 1, 0.975) if people > 1 else 2.0
-    return -table["elpd_diff"] > np.maximum(SMALLEST_DIFFERENCE, critical * table["dse"].fillna(np.inf))
+    """Whether each model trails the best by more than noise: its 95% interval over people lies below zero.
+
+    `compare` gives bootstrap-t intervals. A table that has only `dse` gets the t interval for so many `people`.
+    """
+    if "diff_high" in table:
+        high = table["diff_high"]
+    else:
+        high = table["elpd_diff"] + (stdtrit(people - 1, 0.975) if people > 1 else 2.0) * table["dse"]
+    return (table["elpd_diff"] < -SMALLEST_DIFFERENCE) & (high < 0)
 
 
-def ranking(table: pd.DataFrame, people: int) -> str:
-    """One comparison in a sentence or two. `table` is sorted as `compare` gives it."""
+def carried_leads(table: pd.DataFrame) -> list[str]:
+    """A sentence for each person who alone gives over half of a lead."""
+    carried = table[table["carried_by"] != ""].groupby("carried_by", sort=False) if "carried_by" in table else []
+    return [
+        f"One person carries the lead of {table['model'].iloc[0]} over {listed(own['model'])}: participant {person} "
+        "alone gives more than half of it."
+        for person, own in carried
+    ]
+
+
+def _standings(table: pd.DataFrame, people: int) -> str:
     best, others = table["model"].iloc[0], table.iloc[1:]
     if others.empty:
         return f"Only {best} was fitted, so there is nothing to compare it with."
@@ -45,26 +58,39 @@ def ranking(table: pd.DataFrame, people: int) -> str:
     return text + (f" It is clearly ahead of {listed(gaps[worse])}." if worse.any() else "")
 
 
+def ranking(table: pd.DataFrame, people: int) -> str:
+    """One comparison in a few sentences. `table` is sorted as `compare` gives it."""
+    return " ".join([_standings(table, people), *carried_leads(table)])
+
+
 def untested_rivals(table: pd.DataFrame, challenges: pd.DataFrame) -> str | None:
-    """Why the best model cannot be named, if a rival that is not in the comparison might overturn it."""
+    """Why there is no answer yet, if a variant that is not in the comparison might overturn it."""
     untested = challenges[challenges["could_overturn"] & ~challenges["rival"].isin(table["model"])]
     if untested.empty:
         return None
+    variants = untested["rival"] + " (" + untested["adds"] + ")"
     return (
-        f"No verdict: {table['model'].iloc[0]} scores best here, but quick fits suggest that an exemplar model "
-        f"could match it, given {listed(untested['adds'])}."
+        f"No verdict: {table['model'].iloc[0]} scores best here, but the models are not yet compared like with like. "
+        f"Quick fits suggest that the answer could change with {listed(variants)}, which "
+        f"{'was' if len(untested) == 1 else 'were'} not fitted."
+    )
+
+
+def unconverged(table: pd.DataFrame) -> str | None:
+    if table["converged"].all():
+        return None
+    return (
+        f"No verdict: {listed(table['model'][~table['converged']])} did not converge, so the numbers below "
+        "cannot be trusted. Run again with a larger budget (--max-iterations), or simplify the model."
     )
 
 
 def headline(table: pd.DataFrame, people: int, challenges: pd.DataFrame) -> tuple[str, str | None]:
     """The answer, and the winner if one can be named."""
-    if not table["converged"].all():
-        return (
-            f"No verdict: {listed(table['model'][~table['converged']])} did not converge, so the numbers below "
-            "cannot be trusted. Run again with a larger budget (--max-iterations), or simplify the model."
-        ), None
+    if "converged" in table and (doubt := unconverged(table)):
+        return doubt, None
     if doubt := untested_rivals(table, challenges):
-        return f"{doubt} `analyse` adds such rivals to the comparison.", None
+        return f"{doubt} `analyse` fits what is needed, and reuses the fits in its folder.", None
     clear = len(table) > 1 and clearly_worse(table.iloc[1:], people).all()
     return ranking(table, people), table["model"].iloc[0] if clear else None
 
@@ -72,9 +98,10 @@ def headline(table: pd.DataFrame, people: int, challenges: pd.DataFrame) -> tupl
 def pareto_note(table: pd.DataFrame, n_responses: int) -> tuple[str, bool]:
     """A sentence on the trials where LOO is doubtful, and whether they could change the leader."""
     most = table["high_pareto_k"].max()
+    limits = " or ".join(f"{k:g}" for k in np.unique(np.round(table.get("pareto_limit", HIGH_PARETO_K), 2)))
     if not most:
         return (
-            f"No trial has a Pareto k above {HIGH_PARETO_K}, so the leave-one-out estimates are reliable.",
+            f"No trial has a Pareto k above {limits}, so the leave-one-out estimates are reliable.",
             False,
         )
     lowest, highest = (
@@ -89,7 +116,7 @@ def pareto_note(table: pd.DataFrame, n_responses: int) -> tuple[str, bool]:
         if any(overtaken)
         else "they could not change the ranking"
     )
-    count = f"Up to {most:,} of {n_responses:,} trials per model have a Pareto k above {HIGH_PARETO_K}."
+    count = f"Up to {most:,} of {n_responses:,} trials per model have a Pareto k above {limits}."
     return f"{count} At the most extreme values that the draws allow, {effect}.", bool(overtaken[0])
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from catbayes import estimates
-from catbayes.comparison import HIGH_PARETO_K, Fits, by_name, compare
+from catbayes import estimates, fairness
+from catbayes.comparison import Fits, by_name, compare
+from catbayes.contest import Contest
 from catbayes.convergence import DEFINITION, convergence_table
 from catbayes.errors import InputError
 from catbayes.files import Location, write_table
@@ -22,8 +23,10 @@ from catbayes.reporting.methods import add_methods
 from catbayes.reporting.page import SIMULATED, Page
 from catbayes.reporting.predictions import add_predictions
 from catbayes.results import Results
+from catbayes.settings import Running
 from catbayes.storage import hierarchy_of
 from catbayes.trials import summarise
+from catbayes.verdict import clearly_worse
 
 _SHOWN = ["model", "elpd_loo", "se_loo", "elpd_waic", "elpd_diff", "dse", "weight", "p_loo", "high_pareto_k"]
 
@@ -44,9 +47,34 @@ def _data(page: Page, found: Findings) -> None:
     page.points(summary.notes)
 
 
+def _accounts(page: Page, found: Findings) -> None:
+    contests = [("all", found.overall), *found.rivals.by_condition.items()]
+
+    def stacked(table_of: Callable[[Contest], pd.DataFrame]) -> pd.DataFrame:
+        table = pd.concat([table_of(own).assign(condition=name) for name, own in contests], ignore_index=True)
+        return table[["condition"] * (len(contests) > 1) + list(table.columns.drop("condition"))]
+
+    page.table(
+        "accounts",
+        stacked(lambda own: own.table.drop(columns="carried_by")),
+        "The comparison behind the answer: each model, by its best sampled fit. diff_low and diff_high bound the 95% "
+        "bootstrap-t interval of its difference from the best.",
+    )
+    if found.rivals.screened:
+        caption = (
+            "Every variant on offer, relative to the leader. Unless it was sampled, its elpd is estimated from quick "
+            "fits. could_overturn marks any that must be sampled before there can be a verdict."
+        )
+        page.table("rivals", fairness.variants(found.overall), caption)
+        if found.rivals.by_condition:
+            page.table("rivals_by_condition", stacked(fairness.variants), "", show=False)
+
+
 def _comparison(page: Page, found: Findings) -> None:
     page.section("Comparison")
     models, tables = list(found.comparison["model"]), {"All trials": found.comparison}
+    if len(found.overall.best) > 1:
+        _accounts(page, found)
     page.table(
         "comparison",
         found.summary,
@@ -56,7 +84,7 @@ def _comparison(page: Page, found: Findings) -> None:
     if found.by_condition is not None:
         tables |= {str(condition): own for condition, own in found.by_condition.groupby("condition")}
     if len(models) > 1:
-        caption = "Each model's elpd relative to the best. Bars are two standard errors of the difference."
+        caption = "Each model's elpd relative to the best. Bars are 95% bootstrap-t intervals."
         page.figure("comparison", figures.differences(tables, models), caption)
     if found.by_condition is not None:
         page.table(
@@ -71,26 +99,18 @@ def _comparison(page: Page, found: Findings) -> None:
             table,
             "Training trials, and transfer trials without feedback, scored apart.",
         )
-    if len(found.challenges):
-        page.table(
-            "rivals",
-            found.challenges,
-            f"Stronger exemplar models against {found.challenged}, in likelihood fits of each person. advantage is "
-            "the rival's gain in log-likelihood, after charging the other model for any extra parameters.",
-        )
     if found.people > 1 and len(models) > 1:
-        table = compare(found.fits, "participant")[["participant", *_SHOWN]]
-        page.table("comparison_by_participant", table, "", show=False)
+        table = compare(found.fits, "participant")
+        page.table("comparison_by_participant", table[["participant", *_SHOWN]], "", show=False)
         caption = f"Each participant's elpd under each model, relative to {found.leader}. The numbers are in tables/."
         page.figure("participant_comparison", figures.participant_differences(table, found.leader), caption)
-        best = table.drop_duplicates("participant").assign(
-            clear=table["elpd_diff"].shift(-1) < -2 * table["dse"].shift(-1)
-        )
+        stands_for = {entry.name: account for account, entry in found.overall.best.items()}
+        if len(stands_for) < len(models):  # an account's variants would split its people between them
+            table = compare({name: found.fits[name] for name in stands_for}, "participant")
+        best = table.drop_duplicates("participant").assign(clear=clearly_worse(table, 1).shift(-1, fill_value=False))
         counts = best.groupby("model").agg(best_for=("clear", "size"), clearly_best_for=("clear", "sum"))
-        caption = (
-            "How many people each model predicts best, and for how many it leads by two standard errors over trials."
-        )
-        page.table("best_model_counts", counts.reindex(models, fill_value=0).reset_index(), caption)
+        caption = "How many people each model predicts best, and for how many its lead over their trials is clear."
+        page.table("best_model_counts", counts.reindex(list(stands_for), fill_value=0).reset_index(), caption)
 
 
 def _parameters(page: Page, found: Findings) -> None:
@@ -166,7 +186,7 @@ def _diagnostics(page: Page, found: Findings) -> None:
         "Rank plots of each model's worst population and participant parameter. Chains that agree are level at 0.1."
     )
     page.figure("ranks", figures.ranks(draws), caption)
-    caption = f"Pareto k of each trial. Above {HIGH_PARETO_K} (dashed), its leave-one-out estimate is doubtful."
+    caption = "Pareto k of each trial. Above the dashed line, its leave-one-out estimate is doubtful."
     caption += " The end bars include all values beyond them."
     page.figure("pareto_k", figures.pareto_k(found.fits), caption)
 
@@ -211,7 +231,7 @@ def write_report(found: Findings, results: Results) -> Path:
         for add in (add_answer, _data, _comparison, add_predictions, _parameters, _diagnostics, _point_fits):
             add(page, found)
         add_checks(page, results, found.fits[found.leader].attrs["data_digest"])
-        add_methods(page, found.fits)
+        add_methods(page, found.fits, fairness.offer_note(found.rivals))
     return page.write()
 
 
@@ -227,8 +247,8 @@ def report(
     elif out is None:
         raise InputError("Say where to write the report: report(fits, 'results').")
     named, results = by_name(fits), Results(out)  # type: ignore[arg-type]
-    results.claim({name: fit.attrs for name, fit in named.items()}, overwrite)
-    found = Findings(named, results.saved, {"cores": cores})
-    path = write_report(found, results)
-    results.record(named, found.headline[0])
+    with results.reporting(named, Running(cores, overwrite=overwrite).overwrite):
+        found = Findings(named, results.saved, {"cores": cores})
+        path = write_report(found, results)
+        results.record(named, found.answer, winner=found.winner, cautions=found.cautions)
     return path

@@ -1,36 +1,12 @@
 """The top of an analysis report: the answer, and whether to trust it."""
 
-from catbayes import verdict
+from catbayes import fairness, verdict
+from catbayes.comparison import SMALLEST_DIFFERENCE
 from catbayes.convergence import convergence_table
 from catbayes.findings import Findings
-from catbayes.misfit import misfits
 from catbayes.prior_checks import SENSITIVE
 from catbayes.reporting.page import Page
-from catbayes.trials import summarise
 from catbayes.verdict import listed
-
-
-def _rival_note(found: Findings) -> str:
-    joined = found.challenges["rival"].isin(found.fits)
-    parts = []
-    if joined.any():
-        which = listed(found.challenges["rival"][joined] + " (" + found.challenges["adds"][joined] + ")")
-        parts.append(f"To test {found.challenged}, the comparison includes {which}.")
-    if (beaten := ~joined & ~found.challenges["could_overturn"]).any():
-        parts.append(
-            f"In quick likelihood fits, {listed(found.challenges['rival'][beaten])} fell clearly short of it."
-            if parts
-            else f"In quick likelihood fits, {listed(found.challenges['rival'][beaten])} fell clearly "
-            f"short of {found.challenged}."
-        )
-    return " ".join(parts)
-
-
-def cautions(found: Findings) -> list[str]:
-    """What must be read together with the headline."""
-    pareto, doubtful = verdict.pareto_note(found.comparison, found.n_responses)
-    missed = misfits(found.leader, found.checks) if found.comparison["converged"].all() else []
-    return [text for text in (*missed, pareto if doubtful else None, *summarise(found.trials).warnings) if text]
 
 
 def _trust(found: Findings) -> list[str]:
@@ -42,8 +18,9 @@ def _trust(found: Findings) -> list[str]:
             f"worst participant-level R-hat is {table['participant_rhat'].max():.3f}."
         )
     pareto, doubtful = verdict.pareto_note(found.comparison, found.n_responses)
-    notes += [pareto * (not doubtful), _rival_note(found)]
-    if pairs := verdict.inseparable(found.fits, found.trials):
+    notes += [pareto * (not doubtful), fairness.offer_note(found.rivals)]
+    best = {account: found.fits[entry.name] for account, entry in found.overall.best.items()}
+    if pairs := verdict.inseparable(best, found.trials):
         notes.append(f"As fitted, this design cannot separate {listed(pairs)}: their predictions are almost the same.")
     with_prototypes = [settings for settings in found.settings.values() if settings.family.prototypes]
     if with_prototypes and (conditions := verdict.coinciding_prototypes(found.trials, with_prototypes[0])):
@@ -65,20 +42,19 @@ def _trust(found: Findings) -> list[str]:
 
 
 def add_answer(page: Page, found: Findings) -> None:
-    text, _ = found.headline
-    withheld = text.startswith("No verdict")
     page.section("The answer")
-    page.text(text, "warning" if withheld else "answer")
-    for caution in cautions(found):
+    page.text(found.answer, "warning" if found.withheld else "answer")
+    for caution in found.cautions:
         page.text(caution, "warning")
     errors = (
         f"over the {found.people:,} participants" if found.people > 1 else "over trials, as there is one participant"
     )
     page.text(
         "elpd is the summed log probability that a model gives to responses it was not fitted to; higher is better. "
-        f"One trial at a time is held out, from people whose other trials are known. Standard errors are {errors}."
+        f"One trial at a time is held out, from people whose other trials are known. Standard errors are {errors}. "
+        f"A lead is clear if it exceeds {SMALLEST_DIFFERENCE} and its 95% bootstrap-t interval excludes zero."
     )
-    if found.by_condition is not None and not withheld and len(found.fits) > 1:
+    if found.condition_answers and len(found.fits) > 1:
         page.heading("By condition")
         page.points(f"{condition}: {answer}" for condition, answer in found.condition_answers.items())
     page.heading("Can it be trusted?")

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 import xarray as xr
 
+from catbayes.bootstrap import FEWEST
+from catbayes.comparison import SMALLEST_DIFFERENCE
 from catbayes.convergence import DEFINITION
 from catbayes.hierarchy import Hierarchy
 from catbayes.reporting.page import Page
@@ -27,6 +29,8 @@ REFERENCES = {
     "Rank-normalization, folding, and localization: An improved R-hat. Bayesian Analysis, 16, 667-718.",
     "Vehtari et al., 2017": "Vehtari, A., Gelman, A., & Gabry, J. (2017). Practical Bayesian model evaluation using "
     "leave-one-out cross-validation and WAIC. Statistics and Computing, 27, 1413-1432.",
+    "Efron & Tibshirani, 1993": "Efron, B., & Tibshirani, R. J. (1993). An introduction to the bootstrap. "
+    "Chapman & Hall.",
     "Yao et al., 2018": "Yao, Y., Vehtari, A., Simpson, D., & Gelman, A. (2018). Using stacking to average Bayesian "
     "predictive distributions. Bayesian Analysis, 13, 917-1007.",
     "Kallioinen et al., 2024": "Kallioinen, N., Paananen, T., Bürkner, P.-C., & Vehtari, A. (2024). Detecting and "
@@ -91,9 +95,19 @@ def paragraph(fits: Mapping[str, xr.DataTree], hierarchies: Mapping[str, Hierarc
     )
 
 
-def add_methods(page: Page, fits: Mapping[str, xr.DataTree]) -> None:
+def _test_sentence(n_fits: int, offers: str) -> str:
+    """`offers` says which options were lent."""
+    test = (
+        f"A lead counted as clear when it exceeded {SMALLEST_DIFFERENCE} in elpd and its equal-tailed 95% bootstrap-t "
+        f"interval (Efron & Tibshirani, 1993) excluded zero (a t interval, for 2 to {FEWEST - 1} participants)."
+    )
+    best = "Each model was represented by its best sampled variant." * bool(offers)
+    return " ".join(filter(None, [offers, best, test * (n_fits > 1)]))
+
+
+def add_methods(page: Page, fits: Mapping[str, xr.DataTree], offers: str = "") -> None:
     hierarchies = {name: hierarchy_of(fit) for name, fit in fits.items()}
-    text = paragraph(fits, hierarchies)
+    text = " ".join(filter(None, [paragraph(fits, hierarchies), _test_sentence(len(fits), offers)]))
     page.section("Methods")
     page.text(text)
     page.heading("Models and priors")
