@@ -161,7 +161,7 @@ def _runs(page: Page, experiment: Experiment, control: Experiment) -> None:
     widths = experiment.sufficient.groupby("noise")["width"].agg(["mean", "std", "min", "max"])
     page.table("sufficient", widths.rename(columns={"std": "sd"}).reset_index(), "Sufficient width")
     values = asdict(experiment.settings)
-    rows = [(own.name, str(values[own.name]), own.metadata["meaning"]) for own in fields(experiment.settings)]
+    rows = [(own.name, str(values[own.name]), own.metadata["help"]) for own in fields(experiment.settings)]
     page.table("settings", pd.DataFrame(rows, columns=["setting", "value", "meaning"]), "Settings")
 
 

@@ -37,6 +37,7 @@ def _contains(larger: Settings, smaller: Settings) -> bool:
     big, small = larger.family, smaller.family
     nested = set(small.parameters) < set(big.parameters) and big.prototypes >= small.prototypes
     alike = all(getattr(larger, option) == getattr(smaller, option) for option in ("memory", "metric", "kernel"))
+    alike &= not small.prototypes or larger.prototypes == smaller.prototypes
     return nested and alike and not {"decay", "prototype_share"} & set(larger.set)
 
 

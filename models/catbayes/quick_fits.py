@@ -1,7 +1,8 @@
 """A hierarchical model's leave-one-out score without sampling, at about a hundredth of the cost.
 
 Each person's posterior is taken as normal around its mode (Laplace's approximation), and the population is
-estimated from those (empirical Bayes), by Fisher scoring as in Lindstrom and Bates (1990).
+estimated from those (empirical Bayes), by Fisher scoring as in Lindstrom and Bates (1990). A person's
+conditions are taken as independent, which is close enough to judge what an option gains.
 """
 
 from collections.abc import Mapping, Sequence
@@ -66,9 +67,13 @@ def start_from(fit: xr.DataTree, hierarchy: Hierarchy) -> Start:
     """Each unit starts at its best of a few draws, since a mean could lie between two modes."""
     draws = posterior_vectors(fit, hierarchy, _DRAWS).swapaxes(0, 1)
     x = draws[np.arange(len(draws)), _Likelihood(hierarchy).at(draws).argmax(axis=1)]
+
+    def typical(name: str) -> float:
+        return float(fit["posterior"][name].mean()) if name in fit["posterior"] else 0.0
+
     return Start(
         {name: x[:, own] for name, own in hierarchy.coordinates.items()},
-        {name: float(fit["posterior"][f"{name}_sd"].mean()) for name in hierarchy.coordinates},
+        {name: float(np.hypot(typical(f"{name}_sd"), typical(f"{name}_within_sd"))) for name in hierarchy.coordinates},
         {name: (float(fit["prior"][name].mean()), float(fit["prior"][name].std())) for name in hierarchy.priors},
     )
 

@@ -81,7 +81,7 @@ def unconverged(table: pd.DataFrame) -> str | None:
         return None
     return (
         f"No verdict: {listed(table['model'][~table['converged']])} did not converge, so the numbers below "
-        "cannot be trusted. Run again with a larger budget (--max-iterations), or simplify the model."
+        "cannot be trusted. Run again with a larger budget (--max-iterations, with --overwrite), or simplify the model."
     )
 
 

@@ -36,6 +36,13 @@ REFERENCES = {
     "Kallioinen et al., 2024": "Kallioinen, N., Paananen, T., Bürkner, P.-C., & Vehtari, A. (2024). Detecting and "
     "diagnosing prior and likelihood sensitivity with power-scaling. Statistics and Computing, 34, 57.",
 }
+_PERSON_EFFECTS = (
+    "A participant's conditions shared a person effect (with SD <parameter>_sd), and differed about it with SD "
+    "<parameter>_within_sd."
+)
+_MODE_SEARCH = (
+    "Warm-up searched for further modes of the population, and mode-jumping proposals crossed between any it found."
+)
 
 
 def _model_sentence(name: str, settings: Settings, hierarchy: Hierarchy) -> str:
@@ -76,11 +83,13 @@ def paragraph(fits: Mapping[str, xr.DataTree], hierarchies: Mapping[str, Hierarc
             *(_model_sentence(name, hierarchy.settings, hierarchy) for name, hierarchy in hierarchies.items()),
             f"Each participant's parameters came from normal populations on a link scale ({', '.join(links)})"
             + (", with population means for each condition." if by_condition else "."),
+            *[_PERSON_EFFECTS] * any(f"{e.name}_within_sd" in first.priors for e in first.effects),
             "The priors were "
             + "; ".join(f"{prior} for {listed(dict.fromkeys(names), 50)}" for prior, names in priors.items())
             + ".",
             f"The models were written in PyMC {versions['pymc']} (Abril-Pla et al., 2023), and sampled by "
             "Metropolis-within-Gibbs with mixture proposals that cross between each participant's modes.",
+            *[_MODE_SEARCH] * all(a["format_version"] > 1 for a in attrs),
             f"Four chains ran from dispersed starts (seed {listed(dict.fromkeys(str(a['seed']) for a in attrs))}), "
             f"each for {span('warm_up_iterations')} iterations of warm-up and then {span('kept_iterations')} "
             f"iterations, of which {span('draws')} were kept.",
