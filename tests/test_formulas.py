@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from catbayes import InputError, build_model, model_settings
 from catbayes.hierarchy import build_hierarchy
+from catbayes.trials import validate
 from designs import small_study
 
 
@@ -152,3 +156,87 @@ def test_printing_shows_every_parameter_formula_and_prior(trials):
     assert "decay ~ age" in text and "decay_by_age ~ Laplace(0, 0.1)" in text
     assert all(f"{rv.name} ~ " in text for rv in model.free_RVs if not rv.name.endswith("_z"))
     assert all(f"{variable.name} (" in text for variable in model.deterministics)
+
+
+def names(trials, formula, format_version=2):
+    settings = replace(model_settings("forgetting", formulas=formula), format_version=format_version)
+    found = build_hierarchy(validate(trials), settings).effects
+    return [mean.name for effect in found if "decay" in effect.moves for mean in effect.means]
+
+
+def by_person(trials, *levels):
+    return np.array(levels)[trials["participant"].str[1].astype(int) % len(levels)]
+
+
+@pytest.mark.parametrize("column", ["Group", "condition"])
+def test_a_categoricals_first_level_is_the_reference(trials, column):
+    table = trials.assign(**{column: pd.Categorical(by_person(trials, "patient", "well"), ["none", "well", "patient"])})
+    found = designs(effects(validate(table), f"decay ~ {column}")["decay"])
+    assert list(found) == ["decay_mean", f"decay_by_{column}_patient"]
+    assert_allclose(found[f"decay_by_{column}_patient"], [1, 0] * 3)
+
+
+@pytest.mark.parametrize(
+    "form", ["reference='young'", '"young"', "contr.treatment(base='young')", "Treatment('young')"]
+)
+def test_a_formula_can_name_the_reference(trials, form):
+    found = designs(effects(trials, f"decay ~ C(group, {form})")["decay"])
+    assert_allclose(found["decay_by_C_group_old"], [1, 1, 1, 0, 0, 0])
+    with pytest.raises(InputError, match=r"no level 'young'.*'even', 'odd'"):
+        hierarchy(trials, f"decay ~ C(phase, {form})")
+
+
+@pytest.mark.parametrize(
+    ("term", "name"),
+    [
+        ("C(set.size)", "C_set_size_4"),
+        ("C(set.size, reference=4)", "C_set_size_2"),
+        ("log(set.size)", "log_set_size"),
+        ("C(`Set.Size`)", "C_set_size_4"),
+        ("log(`age (years)`)", "log_age_years"),
+        ("GROUP", "group_young"),
+    ],
+)
+def test_columns_are_found_as_the_reader_finds_them(trials, term, name):
+    table = trials.assign(**{"set.size": by_person(trials, 2, 4), "age (years)": trials["age"]})
+    assert names(table, f"decay ~ {term}") == ["decay_mean", f"decay_by_{name}"]
+
+
+@pytest.mark.parametrize(
+    ("levels", "expected"),
+    [
+        (["<30", ">30"], ["lt_30", "gt_30"]),
+        (["+", "-"], ["plus", "minus"]),
+        (["30-50", "<30", ">30"], ["30_50", "lt_30", "gt_30"]),
+        (["A", "A+", "A-"], ["A", "A_plus", "A_minus"]),
+        (["a b", "a-b"], ["a_space_b", "a_minus_b"]),
+        (["✓", "✗"], ["check_mark", "ballot_x"]),
+    ],
+)
+def test_levels_that_are_symbols_get_distinct_readable_names(trials, levels, expected):
+    found = designs(effects(trials.assign(z=by_person(trials, *levels)), "decay ~ 0 + z")["decay"])
+    assert list(found) == [f"decay_by_z_{name}" for name in expected]
+    assert_allclose(list(found.values()), [np.arange(6) % len(levels) == index for index in range(len(levels))])
+
+
+@pytest.mark.parametrize("labels", [("1:3", "3:1"), ("a:b", "c"), ("a]:x[", "b")])
+@pytest.mark.parametrize("terms", ["0 + condition + condition:segment", "condition:segment", "condition * phase"])
+def test_a_colon_in_a_label_changes_nothing(trials, labels, terms):
+    def structure(*levels):
+        found = effects(trials.assign(condition=by_person(trials, *levels)), f"decay ~ {terms}")
+        return {name: [mean.design.tolist() for mean in effect.means] for name, effect in found.items()}
+
+    assert structure(*labels) == structure("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("levels", "terms", "released"),
+    [
+        (["well", "patient"], "z", ["decay_mean", "decay_by_z_well"]),
+        (["<30", ">30"], "z", ["decay_mean", "decay_by_z_30"]),
+        (["a:1", "b:2"], "z:segment", ["decay_mean", "decay_z_a_1_segment_mean", "decay_z_b_2_segment_mean"]),
+    ],
+)
+def test_a_format_1_fit_keeps_the_names_that_it_was_saved_with(trials, levels, terms, released):
+    table = trials.assign(z=pd.Categorical(by_person(trials, *levels), levels))
+    assert names(table, f"decay ~ {terms}", 1) == released != names(table, f"decay ~ {terms}")
