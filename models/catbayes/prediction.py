@@ -10,15 +10,17 @@ import xarray as xr
 from catbayes.design import Arranged, arrange, codes, scored_rows
 from catbayes.errors import InputError
 from catbayes.hierarchy import Hierarchy, build_hierarchy, find_units
+from catbayes.history import extended_trials, validate_against
 from catbayes.kernel.arrays import Layout
 from catbayes.kernel.equations import workspace
 from catbayes.kernel.evaluate import probabilities
 from catbayes.layout import build_layout, column_names, set_values
+from catbayes.options import whole
 from catbayes.parameters import PARAMETERS
 from catbayes.settings import Settings, checked_value, model_settings
 from catbayes.side_tables import read_parameters
-from catbayes.storage import hierarchy_of, posterior_vectors
-from catbayes.trials import categories, features, validate
+from catbayes.storage import hierarchy_of, posterior_vectors, trials_of
+from catbayes.trials import categories, validate
 
 
 def unit_probabilities(arranged: Arranged, layout: Layout, vectors: np.ndarray) -> Iterator[np.ndarray]:
@@ -26,6 +28,11 @@ def unit_probabilities(arranged: Arranged, layout: Layout, vectors: np.ndarray) 
     work = workspace(arranged.design, layout)
     for unit in range(vectors.shape[1]):
         yield probabilities(arranged.design, layout, unit, np.array(vectors[:, unit], order="C"), work)
+
+
+def draw_choices(p: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A category for each row of probabilities, which lie along the second axis."""
+    return (rng.random(p[:, :1].shape) > p[:, :-1].cumsum(axis=1)).sum(axis=1)
 
 
 def mean_probabilities(arranged: Arranged, layout: Layout, vectors: np.ndarray) -> np.ndarray:
@@ -68,28 +75,27 @@ def _given_probabilities(trials: pd.DataFrame, settings: Settings, parameters: A
 
 
 def _extended(fitted: Hierarchy, trials: pd.DataFrame) -> Hierarchy:
-    """The fitted hierarchy with these trials appended as runs of their own, coded as the fitted ones."""
-    old = fitted.trials
-    if features(trials) != features(old) or not set(categories(trials)) <= set(categories(old)):
-        raise InputError(f"The fit is for the features {features(old)} and the categories {categories(old)}.")
-    labels = {c: pd.Categorical(trials[c].astype("str"), categories(old)) for c in ("feedback", "response")}
-    parts = [
-        table.assign(run=[f"{prefix} {code}" for code in codes(table, ["run"])], count=table.get("count", 1))
-        for prefix, table in [("fitted", old), ("new", trials.assign(**labels))]
-    ]
-    both = pd.concat(parts, ignore_index=True)
-    both.attrs = {**old.attrs, "fitted_rows": len(old)}
-    extended = build_hierarchy(both, fitted.settings)
+    """The fitted hierarchy with these trials appended, coded as the fitted ones."""
+    extended = build_hierarchy(extended_trials(fitted.trials, trials), fitted.settings)
     if strangers := sorted(set(extended.units.index) - set(fitted.units.index)):
         raise InputError(f"The fit has no parameters for {strangers[0]!r}: check the participants and conditions.")
     if list(extended.priors) != list(fitted.priors):
-        raise InputError("These trials have levels of a formula's terms that the fitted ones did not.")
+        raise InputError(
+            "These trials vary in a way that the fitted ones did not, so the fit has no coefficient for it. "
+            "Check their segments, and the columns in the fit's formulas."
+        )
     return extended
 
 
 def _is_given(option: Any) -> bool:
     """The command line passes None, or an empty collection, for an option that was left out."""
     return option is not None and not (isinstance(option, Sized) and len(option) == 0)
+
+
+def _validated(trials: pd.DataFrame, model: Any) -> pd.DataFrame:
+    if isinstance(model, xr.DataTree):
+        return validate_against(trials_of(model), trials)
+    return validate(trials, need_responses=False)
 
 
 def _probabilities(trials: pd.DataFrame, model: Any, parameters: Any, options: dict, draw: Any = slice(None)) -> Any:
@@ -101,21 +107,22 @@ def _probabilities(trials: pd.DataFrame, model: Any, parameters: Any, options: d
     fitted = hierarchy_of(model)
     hierarchy = _extended(fitted, trials)
     p = mean_probabilities(hierarchy.arranged, hierarchy.layout, posterior_vectors(model, fitted)[draw])
-    return pd.DataFrame(p[len(fitted.trials) :], columns=categories(fitted.trials))
+    return pd.DataFrame(p[len(fitted.trials) :][: len(trials)], columns=categories(fitted.trials))
 
 
 def predict(
     trials: pd.DataFrame, model: str | Settings | xr.DataTree, *, parameters: Any = None, **options: Any
 ) -> pd.DataFrame:
-    """Each trial's probability of each response: `participant`, `trial` and one `p_<label>` per category.
+    """Each trial's probability of each response: `participant`, any `run`, `trial` and one `p_<label>` per category.
 
     `model` is a name, with values in `set={"sensitivity": 4}` or in `parameters`, a table shaped like
-    `point_fit`'s. It may also be a fit, which gives posterior means for any trials of its participants.
+    `point_fit`'s. It may also be a fit, which gives posterior means for any trials of its participants:
+    they are put on the fit's scale, and trials that follow or belong to a fitted run have its training in memory.
     A trial without a response needs no row in `parameters`; its probabilities are then empty.
     """
-    trials = validate(trials, need_responses=False)
+    trials = _validated(trials, model)
     p = _probabilities(trials, model, parameters, options)
-    return pd.concat([trials[["participant", "trial"]], p.add_prefix("p_")], axis=1)
+    return pd.concat([trials.filter(["participant", "run", "trial"]), p.add_prefix("p_")], axis=1)
 
 
 def draw_responses(trials: pd.DataFrame, p: np.ndarray, labels: list[str], rng: np.random.Generator) -> pd.DataFrame:
@@ -129,7 +136,7 @@ def draw_responses(trials: pd.DataFrame, p: np.ndarray, labels: list[str], rng: 
         trials = trials.iloc[row].assign(count=count, trial=np.arange(len(row)) + 1).reset_index(drop=True)
         scored = scored[row] & (count > 0)
     else:
-        choice = (rng.random(len(p))[:, None] > p.cumsum(axis=1)[:, :-1]).sum(axis=1)
+        choice = draw_choices(p, rng)
     return trials.assign(response=pd.Categorical.from_codes(np.where(scored, choice, -1), labels), simulated=True)
 
 
@@ -145,7 +152,8 @@ def simulate(
 
     Takes what `predict` takes. From a fit, it uses one posterior draw. Feedback stays as recorded.
     """
-    trials, rng = validate(trials, need_responses=False), np.random.default_rng(seed)
+    trials = _validated(trials, model)
+    rng = np.random.default_rng(seed if seed is None else whole(0).check("seed", seed))
     n_draws = (
         model["posterior"].sizes["draw"] * model["posterior"].sizes["chain"] if isinstance(model, xr.DataTree) else 1
     )
