@@ -1,42 +1,33 @@
 """Predictive checks: what people did, beside what a model's simulated people do."""
 
-from functools import cached_property
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import sparse
-from scipy.cluster.vq import vq
+from scipy.special import rel_entr
 
-from catbayes.design import codes, label_codes, observed_trials
+from catbayes.design import label_codes, observed_trials
 from catbayes.estimates import INTERVAL
-from catbayes.hierarchy import Hierarchy
-from catbayes.prediction import unit_probabilities
+from catbayes.prediction import draw_choices, unit_probabilities
+from catbayes.response_groups import response_groups
 from catbayes.storage import hierarchy_of, posterior_vectors
-from catbayes.trials import categories, features
-from catbayes.trials.schedules import lags
+from catbayes.trials import categories
 
 REPLICATES = 200
-_FEWEST_RESPONSES, _REGIONS = 10, 24
 
 
-def _stimulus_labels(hierarchy: Hierarchy) -> pd.Series:
-    """A name for each trial's stimulus or, where stimuli seldom repeat, for its region of the space."""
-    trials, stimuli = hierarchy.trials, hierarchy.arranged.stimuli
-    cells = codes(trials, ["condition", *features(trials)])[observed_trials(trials)]
-    if np.median(np.bincount(cells)[cells]) < _FEWEST_RESPONSES and len(stimuli.points) > _REGIONS:
-        centres = np.random.default_rng(0).choice(stimuli.points, _REGIONS, replace=False)
-        region = vq(stimuli.points, centres)[0][stimuli.of_trial]
-        return "region " + pd.Series(region + 1).astype(str)
-    first = trials.iloc[np.unique(stimuli.of_trial, return_index=True)[1]]
-    rows = first[features(trials)].itertuples(index=False)
-    names = pd.Series([", ".join(value if isinstance(value, str) else f"{value:.4g}" for value in row) for row in rows])
-    names = (
-        "stimulus (" + names + ")"
-        if names.is_unique and names.str.len().max() < 40
-        else "stimulus " + (names.index + 1).astype(str)
-    )
-    return pd.Series(np.asarray(names)[stimuli.of_trial])
+def _z(observed: np.ndarray, replicated: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """How far each share lies from its replications, in SDs.
+
+    It is the signed root of the binomial deviance, which stays near normal for small groups and extreme shares,
+    scaled by the replications' own dispersion.
+    """
+    draws = replicated.shape[1]
+    p = (replicated.mean(axis=1) * n * draws + 0.5) / (n * draws + 1)
+    one_response = 0.25 / n**2
+    dispersion = (replicated.var(axis=1, ddof=1) * (1 + 1 / draws) + one_response) / (p * (1 - p) / n + one_response)
+    deviance = 2 * n * (rel_entr(observed, p) + rel_entr(1 - observed, 1 - p))
+    return np.sign(observed - p) * np.sqrt(deviance.clip(0) / dispersion)
 
 
 class Replications:
@@ -46,6 +37,7 @@ class Replications:
         self.fit, self.hierarchy, self.rng = fit, hierarchy_of(fit), np.random.default_rng(fit.attrs["seed"])
         self.trial = observed_trials(self.hierarchy.trials)
         self.observed = label_codes(self.hierarchy.trials, "response")[self.trial]
+        self.table = response_groups(self.hierarchy.trials, self.hierarchy.arranged.stimuli)
         self.responses = self._simulate(posterior_vectors(fit, self.hierarchy, REPLICATES))
 
     def _simulate(self, vectors: np.ndarray) -> np.ndarray:
@@ -55,30 +47,8 @@ class Replications:
         unit_of = pd.Series(self.trial).groupby(self.hierarchy.unit[self.trial]).indices
         for unit, p in enumerate(unit_probabilities(arranged, self.hierarchy.layout, vectors)):
             own = unit_of.get(unit, np.zeros(0, int))
-            below = p[:, :-1].cumsum(axis=1)[arranged.row[self.trial[own]] - arranged.unit_rows[unit]]
-            responses[own] = (self.rng.random((len(own), 1, len(vectors))) > below).sum(axis=1)
+            responses[own] = draw_choices(p[arranged.row[self.trial[own]] - arranged.unit_rows[unit]], self.rng)
         return responses
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """One row per scored response, with the columns that checks group by."""
-        trials = self.hierarchy.trials
-        lag, answer = lags(trials), label_codes(trials, "feedback")
-        if "category" in trials:
-            answer = np.where(trials["category"].notna(), label_codes(trials, "category"), answer)
-        table = pd.DataFrame(
-            {
-                "participant": trials["participant"],
-                "condition": trials.get("condition", "all"),
-                "segment": trials["segment"],
-                "item_type": trials["item_type"].fillna("other") if "item_type" in trials else "all items",
-                "phase": np.where(trials["feedback"].isna(), "transfer", "training"),
-                "lag": 2 ** np.floor(np.log2(lag)),  # the lower end of a doubling
-                "stimulus": _stimulus_labels(self.hierarchy),
-                "answer": answer,
-            }
-        )
-        return table.iloc[self.trial].reset_index(drop=True)
 
     def shares(
         self, by: list[str], target: np.ndarray, responses: np.ndarray | None = None
@@ -86,12 +56,13 @@ class Replications:
         """How often the response is `target`, in each group: a summary, and each replication's share."""
         groups = self.table[target >= 0].dropna(subset=by).groupby(by)
         table, group = groups.size().rename("n").reset_index(), groups.ngroup()
-        weights = 1 / table["n"].to_numpy()[group]
-        average = sparse.csr_array((weights.astype(np.float32), (group, group.index)), (len(table), len(target)))
-        replicated = average @ ((self.responses if responses is None else responses) == target[:, None])
+        n = table["n"].to_numpy()
+        total = sparse.csr_array((np.ones(len(group), np.float32), (group, group.index)), (len(table), len(target)))
+        hits = (self.responses if responses is None else responses) == target.astype(np.int8)[:, None]
+        observed, replicated = total @ (self.observed == target) / n, total @ hits / n[:, None]
         low, high = np.quantile(replicated, [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], axis=1)
-        observed = average @ (self.observed == target)
-        return table.assign(observed=observed, predicted=replicated.mean(axis=1), low=low, high=high), replicated
+        table = table.assign(observed=observed, predicted=replicated.mean(axis=1), low=low, high=high)
+        return table.assign(z=_z(observed, replicated, n)), replicated
 
     def accuracy(self, by: list[str]) -> pd.DataFrame:
         return self.shares(by, self.table["answer"].to_numpy())[0]
@@ -111,17 +82,11 @@ class Replications:
         }
         return pd.DataFrame({"measure": measure, "level": levels, **quantiles})
 
-    def stimulus_fit(self) -> tuple[pd.DataFrame, float]:
-        """Response shares per stimulus, and the share of replications that stray as far as the data do."""
-        labels, parts, draws = categories(self.hierarchy.trials), [], []
-        for code in range(len(labels)) if len(labels) > 2 else [0]:
-            table, replicated = self.shares(["condition", "phase", "stimulus"], np.full(len(self.trial), code))
-            parts.append(table.assign(response=labels[code]))
-            draws.append(replicated)
-        table, replicated = pd.concat(parts, ignore_index=True), np.concatenate(draws)
-        if (enough := table["n"].to_numpy() >= _FEWEST_RESPONSES).any():  # a share of a few responses says nothing
-            table, replicated = table[enough].reset_index(drop=True), replicated[enough]
-        spread = replicated.var(axis=1) + 0.25 / table["n"].to_numpy() ** 2
-        table["z"] = (table["observed"] - table["predicted"]) / np.sqrt(spread)
-        strays = ((replicated - table["predicted"].to_numpy()[:, None]) ** 2 / spread[:, None]).sum(axis=0)
-        return table, float((strays >= (table["z"] ** 2).sum()).mean())
+    def choices(self, by: list[str]) -> pd.DataFrame:
+        """The share of each `response` in each group. With two categories, the first says it all."""
+        labels = categories(self.hierarchy.trials)
+        parts = [
+            self.shares(by, np.full(len(self.trial), code))[0].assign(response=label)
+            for code, label in enumerate(labels if len(labels) > 2 else labels[:1])
+        ]
+        return pd.concat(parts, ignore_index=True)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 from scipy.stats import rankdata
 
-from catbayes.comparison import HIGH_PARETO_K
+from catbayes.comparison import pareto_limit
 from catbayes.plots import intervals, legend, model_style, panels, series, series_style
 
 MOST_PANELS = 18
@@ -22,12 +22,8 @@ def differences(tables: Mapping[str, pd.DataFrame], models: list[str]) -> Figure
     figure, axes = panels(len(tables), 3, 0.9 + 0.27 * len(models), sharey=True)
     for ax, (title, table) in zip(axes, tables.items(), strict=True):
         gap, error = table["elpd_diff"], 2 * table["dse"]
-        intervals(
-            ax,
-            models,
-            table.assign(label=table["model"], mean=gap, low=gap - error, high=gap + error),
-            models,
-        )
+        low, high = table.get("diff_low", gap - error), table.get("diff_high", gap + error)
+        intervals(ax, models, table.assign(label=table["model"], mean=gap, low=low, high=high), models)
         ax.axvline(0, color="0.6", linewidth=0.8)
         ax.set(title=title, xlabel="elpd difference from the best")
     return figure
@@ -100,8 +96,10 @@ def stimulus_shares(table: pd.DataFrame) -> Figure:
     for ax, (model, own) in zip(axes, table.groupby("model", sort=False), strict=True):
         ax.plot([0, 1], [0, 1], color="0.7", linewidth=0.8)
         for phase, points in own.groupby("phase"):
-            look: Any = model_style(str(model)) | ({"markerfacecolor": "none"} if phase == "transfer" else {})
-            ax.plot(points["predicted"], points["observed"], linestyle="", markersize=3.5, **look)
+            hollow = phase == "transfer"
+            look: Any = model_style(str(model)) | {"linewidths": 0.8 * hollow, "zorder": 2 + hollow}
+            look |= {"facecolors": "none"} if hollow else {"alpha": np.clip(300 / len(points), 0.25, 1)}
+            ax.scatter(points["predicted"], points["observed"], 4 + 20 * np.sqrt(points["n"] / own["n"].max()), **look)
         error = np.sqrt(np.average((own["observed"] - own["predicted"]) ** 2, weights=own["n"]))
         ax.set(title=f"{model} (RMSE {error:.3f})", xlabel="Predicted share")
     figure.supylabel("Observed share", fontsize=9)
@@ -178,7 +176,7 @@ def pareto_k(fits: Mapping[str, xr.DataTree]) -> Figure:
     for ax, (model, fit) in zip(axes, fits.items(), strict=True):
         k = fit["scores"]["pareto_k"].dropna("row").values.clip(-0.5, 1.5)
         ax.stairs(*np.histogram(k, 40, (-0.5, 1.5)), fill=True, color=model_style(model)["color"])
-        ax.axvline(HIGH_PARETO_K, color="black", linestyle="--", linewidth=0.8)
+        ax.axvline(pareto_limit(fit), color="black", linestyle="--", linewidth=0.8)
         _plain_log(ax.set_yscale, ax.yaxis)
         ax.set(title=model, xlabel="Pareto k")
     figure.supylabel("Trials", fontsize=9)

@@ -16,7 +16,7 @@ def add_predictions(page: Page, found: Findings) -> None:
         figure = figures.accuracy(segments, "segment", "Segment", ["condition", "item_type"])
         page.figure("accuracy_by_segment", figure, f"Accuracy in training, by segment. {_BANDS}")
     lags = lags[lags["n"] >= 20]
-    if lags["lag"].nunique() > 1 and "count" not in found.trials:
+    if lags["lag"].nunique() > 1:
         figure = figures.accuracy(lags, "lag", "Lag (trials, up to the next tick)", ["condition"])
         page.figure(
             "accuracy_by_lag",
@@ -27,7 +27,15 @@ def add_predictions(page: Page, found: Findings) -> None:
         caption = "Accuracy on transfer trials, which gave no feedback. Bars are 90% posterior predictive intervals."
         page.figure("transfer_accuracy", figures.transfer_accuracy(transfer), caption)
     shares = found.checks["stimulus"]
-    unit = "region of the stimulus space" if shares["stimulus"].str.startswith("region").all() else "stimulus"
+    pooled = " Stimuli with few responses are pooled into regions." * bool(shares["stimulus"].str.match("region").any())
     hollow = " Hollow points are transfer trials." * bool((shares["phase"] == "transfer").any())
-    caption = f"The share of each response, for each {unit} in each condition.{hollow} A perfect fit lies on the line."
+    caption = (
+        f"The share of each response, for each stimulus in each condition.{pooled}{hollow} "
+        "Larger points hold more responses. A perfect fit lies on the line."
+    )
     page.figure("stimulus_shares", figures.stimulus_shares(shares), caption)
+    missed = found.checks["misfit"]
+    page.table("misfits", missed, "", show=False)
+    if len(own := missed[missed["model"] == found.leader]):
+        caption = f"The clearest misses of {found.leader}. z is the gap in SDs of the model's replications."
+        page.table("clearest_misfits", own.drop(columns=["model", "check"]).head(10), caption)
