@@ -1,4 +1,8 @@
+import re
+from pathlib import Path
+
 import arviz as az
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -30,11 +34,10 @@ def test_psis_matches_arviz_from_light_tails_to_heavy(draws, relative_ess):
 def test_a_fits_scores_match_arviz_and_the_waic_formula():
     fit = small_fit()
     scores, logs = fit["scores"], catbayes.log_likelihood(fit)["log_likelihood"]["response"].values
-    # ArviZ refuses first trials, whose likelihood is constant.
     first = (small_study()["trial"] == 1).to_numpy()
-    expected = arviz_loo(logs[..., ~first], scores.attrs["relative_ess"])
-    assert_allclose(scores["elpd_loo"][~first], expected.elpd_i, rtol=0, atol=1e-6)
-    assert_allclose(scores["pareto_k"][~first], expected.pareto_k, rtol=0, atol=1e-6)
+    expected = arviz_loo(logs, scores.attrs["relative_ess"])
+    assert_allclose(scores["elpd_loo"], expected.elpd_i, rtol=0, atol=1e-6)
+    assert_allclose(scores["pareto_k"], expected.pareto_k, rtol=0, atol=1e-6)
     assert_allclose(scores["elpd_loo"][first], np.log(0.5))
     assert np.isnan(scores["pareto_k"][first]).all()
     waic = logsumexp(logs, axis=(0, 1)) - np.log(800) - logs.var(axis=(0, 1), ddof=1)
@@ -56,3 +59,38 @@ def test_the_pointwise_likelihood_is_the_oracles(pooled):
         assert_allclose(found, expected[own], rtol=0, atol=1e-9)
     assert_allclose(fit["sample_stats"]["total_log_likelihood"][2, 7], expected.sum())
     assert (np.isfinite(fit["scores"]["elpd_loo"]) == oracle.scored).all()
+
+
+@pytest.mark.filterwarnings("ignore:DataTree.ds", "ignore:Found chain dimension")  # raised inside ArviZ
+@pytest.mark.parametrize("source", ["new", "format 1", "three categories"])
+def test_the_manuals_arviz_calls_work_on_whole_fits(source, monkeypatch):
+    manual = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
+    code, several = re.findall(r"```python\n(.*?)```", manual.split("### ArviZ")[1], re.S)[:2]
+    names = ["forgetting", "exemplar"]
+    if source == "new":
+        fits = {"forgetting": small_fit(), "exemplar": small_fit("exemplar")}
+    elif source == "format 1":
+        fits = dict.fromkeys(names, catbayes.load(Path(__file__).parent / "formats" / "simulated_v1.nc"))
+    else:
+        trials, code = small_study(n_categories=3), code.replace("az.plot_ppc_pava(tree)\n", several)
+        fits = dict.fromkeys(names, catbayes.fit(trials, "exemplar", draws=100, max_iterations=1, progress=False))
+    monkeypatch.setattr(catbayes, "load", lambda path: fits[Path(path).stem], raising=False)
+    plt.switch_backend("agg")
+    exec(code, found := {})
+    ours = catbayes.compare(fits).set_index("model")["elpd_loo"]
+    assert found["loo"].n_data_points == catbayes.trials_of(fits["forgetting"])["response"].count()
+    # ArviZ takes its own relative ESS, and so smooths a tail of another length.
+    assert found["loo"].elpd == pytest.approx(ours["forgetting"], abs=0.2)
+    assert_allclose(found["ranking"]["elpd"][ours.index], ours, atol=0.2)
+    assert np.isfinite(found["sensitivity"][["prior", "likelihood"]]).all(axis=None) and len(found["sensitivity"]) > 5
+    figures = [plt.figure(number) for number in plt.get_fignums()]
+    assert len(figures) == code.count("az.plot_") and all(own.axes[0].has_data() for own in figures)
+    plt.close("all")
+
+
+def test_replicated_responses_follow_each_draws_probabilities():
+    tree = catbayes.log_likelihood(small_fit())
+    same = (tree["posterior_predictive"]["response"] == tree["observed_data"]["response"]).values
+    p = np.exp(tree["log_likelihood"]["response"].values)
+    z = (same - p).sum(axis=(0, 1)) / np.sqrt((p * (1 - p)).sum(axis=(0, 1)))
+    assert abs(z.mean()) < 0.4 and 0.7 < z.std() < 1.3

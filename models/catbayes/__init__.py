@@ -3,11 +3,14 @@
 from importlib import import_module
 from typing import Any
 
+from catbayes.caches import make_room_for_pytensor
 from catbayes.submodules import submodule
+
+make_room_for_pytensor()
 
 # Names load on first use, so that `--help` and input errors do not wait for PyMC.
 _EXPORTS = {
-    "analysis": ("analyse", "demo", "fit_all"),
+    "analysis": ("analyse", "demo"),
     "comparison": ("compare",),
     "convergence": ("convergence_table",),
     "errors": ("InputError",),
@@ -22,6 +25,7 @@ _EXPORTS = {
     "recovery": ("recover",),
     "reporting.analysis_page": ("report",),
     "sampling.step": ("ModeStep",),
+    "saved_fits": ("fit_all",),
     "scoring": ("log_likelihood",),
     "settings": ("model_settings",),
     "storage": ("load", "save", "trials_of"),

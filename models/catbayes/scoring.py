@@ -6,12 +6,13 @@ import xarray as xr
 from catbayes.design import counts, label_codes, observed_trials
 from catbayes.hierarchy import Hierarchy
 from catbayes.kernel.evaluate import SMALLEST_PROBABILITY
-from catbayes.prediction import unit_probabilities
+from catbayes.prediction import draw_choices, unit_probabilities
 from catbayes.psis import Scores, score
 from catbayes.settings import as_list, choose
 from catbayes.storage import hierarchy_of, posterior_vectors
 
 _ROWS_AT_ONCE = 128  # so that a batch stays in the processor's cache
+_NUDGE = 1e-12  # in a log-likelihood: above rounding, and far below anything that is reported
 
 
 def trial_scores(hierarchy: Hierarchy, vectors: np.ndarray, relative_ess: float) -> xr.Dataset:
@@ -40,10 +41,24 @@ def trial_scores(hierarchy: Hierarchy, vectors: np.ndarray, relative_ess: float)
     return scores.assign_attrs(relative_ess=relative_ess)
 
 
-def log_likelihood(fit: xr.DataTree, participants: str | list[str] | None = None) -> xr.DataTree:
-    """The fit's posterior with a pointwise `log_likelihood` group, for your own ArviZ calls.
+def _without_ties(logs: np.ndarray) -> np.ndarray:
+    """(chains, draws, responses), with each chain's lowest value made the only lowest.
 
-    It takes 8 bytes per draw and response, so name a few `participants` if memory is short.
+    ArviZ raises on a flat tail, as when the first trial is a guess under every draw. After this it finds no tail to
+    fit, and gives that trial its exact score.
+    """
+    flat = np.ptp(logs, axis=(0, 1)) < _NUDGE
+    logs[..., flat] = logs[:1, :1, flat]  # rounding noise would pass for a tail
+    tied = np.flatnonzero((logs == logs.min(axis=(0, 1))).sum(axis=(0, 1)) > 1)
+    for chain in logs:
+        chain[chain[:, tied].argmin(axis=0), tied] -= _NUDGE
+    return logs
+
+
+def log_likelihood(fit: xr.DataTree, participants: str | list[str] | None = None) -> xr.DataTree:
+    """The fit with pointwise `log_likelihood` and `posterior_predictive` groups, for your own ArviZ calls.
+
+    It takes 10 bytes per draw and response, so name a few `participants` if memory is short.
     """
     hierarchy = hierarchy_of(fit)
     arranged, trial = hierarchy.arranged, observed_trials(hierarchy.trials)
@@ -53,19 +68,18 @@ def log_likelihood(fit: xr.DataTree, participants: str | list[str] | None = None
         choose("participant", name, list(people))
     kept = np.flatnonzero(people.isin(wanted).to_numpy()[hierarchy.unit[trial]])
     unit_of, response = hierarchy.unit[trial[kept]], label_codes(hierarchy.trials, "response")[trial[kept]]
-    vectors = posterior_vectors(fit, hierarchy)
-    values = np.empty((len(vectors), len(kept)))
-    for unit, p in enumerate(unit_probabilities(arranged, hierarchy.layout, vectors)):
-        own = np.flatnonzero(unit_of == unit)
-        rows = arranged.row[trial[kept[own]]] - arranged.unit_rows[unit]
-        values[:, own] = np.log(p[rows, response[own]].clip(SMALLEST_PROBABILITY)).T
-    posterior = fit["posterior"].to_dataset()
+    posterior, rng = fit["posterior"].to_dataset(), np.random.default_rng(fit.attrs["seed"])
     coords = {"chain": posterior["chain"], "draw": posterior["draw"], "observation": kept}
-    pointwise = xr.DataArray(values.reshape(posterior.sizes["chain"], -1, len(kept)), coords, list(coords))
-    return xr.DataTree.from_dict(
-        {
-            "posterior": posterior,
-            "log_likelihood": pointwise.to_dataset(name="response"),
-            "observed_data": fit["observed_data"].to_dataset().isel(observation=kept),
-        }
-    )
+    shape = [len(own) for own in coords.values()]
+    logs, replicated = np.empty(shape), np.empty(shape, np.int16)
+    for unit, p in enumerate(unit_probabilities(arranged, hierarchy.layout, posterior_vectors(fit, hierarchy))):
+        if len(own := np.flatnonzero(unit_of == unit)):
+            rows = arranged.row[trial[kept[own]]] - arranged.unit_rows[unit]
+            chosen = p[rows, response[own]].clip(SMALLEST_PROBABILITY)
+            logs[..., own] = _without_ties(np.log(chosen).T.reshape(*shape[:2], -1))
+            replicated[..., own] = draw_choices(p[rows], rng).T.reshape(*shape[:2], -1)
+    groups = {name: fit[name].to_dataset() for name in ("posterior", "prior", "log_prior")}
+    groups["observed_data"] = fit["observed_data"].to_dataset().isel(observation=kept)
+    for name, values in [("log_likelihood", logs), ("posterior_predictive", replicated)]:
+        groups[name] = xr.Dataset({"response": (list(coords), values)}, coords)
+    return xr.DataTree.from_dict(groups)
