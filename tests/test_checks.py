@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logsumexp
+from scipy.special import betaln, logsumexp
+from scipy.stats import beta
 
 import catbayes as cb
 from catbayes.analysis import demo_trials
 from catbayes.datasets import devraj_design
 from catbayes.held_out import assign_folds, integrate
+from catbayes.recovery import Recovery
 from catbayes.sampling.target import population_of
 from catbayes.sampling.variables import population_vectors
 from test_analysis import run
@@ -68,14 +70,46 @@ def test_folds_are_even_within_conditions():
 
 
 def test_frequencies_match_exact_bayes_when_people_are_unambiguous():
-    from scipy.special import betaln
-    from scipy.stats import beta
-
     evidence = pd.DataFrame({"a": [0.0] * 14 + [-80] * 6, "b": [-80.0] * 14 + [0] * 6}) - 900
     row = cb.model_frequencies(evidence).iloc[0]
     p_equal = 1 / (1 + np.exp(betaln(15, 7) - 20 * np.log(0.5)))
     assert (row["best_for"], row["frequency"], row["p_equal"]) == pytest.approx((14, 15 / 22, p_equal))
     assert row["protected_exceedance"] == pytest.approx(beta.sf(0.5, 15, 7) * (1 - p_equal) + p_equal / 2, abs=1e-4)
+
+
+@pytest.mark.parametrize(("people", "n_models"), [(120, 2), (80, 5)])
+def test_equal_evidence_leaves_the_frequencies_at_their_prior(people, n_models):
+    table = cb.model_frequencies(pd.DataFrame(np.full((people, n_models), -300.0)))
+    exact = [0, 1 / n_models, *beta.ppf([0.05, 0.95], 1, n_models - 1), 1 / n_models, 0.5]
+    assert np.abs(table.drop(columns="model") - exact).max(axis=None) < (1e-6 if n_models == 2 else 0.015)
+
+
+@pytest.mark.parametrize(("n_models", "tolerance"), [(3, 0.005), (5, 0.015)])
+def test_frequencies_match_importance_sampling_from_the_prior(n_models, tolerance):
+    rng = np.random.default_rng(0)
+    evidence = rng.normal(0, 1.5, (50, n_models)) + np.linspace(1, 0, n_models)
+    shares = rng.dirichlet(np.ones(n_models), 200_000)
+    weights = np.prod(shares @ np.exp(evidence).T, axis=1)
+    p_equal = 1 / (1 + weights.mean() / np.exp(evidence).mean(axis=1).prod())
+    largest = np.bincount(shares.argmax(axis=1), weights) / weights.sum()
+    low, high = np.quantile(shares, [0.05, 0.95], axis=0, weights=weights, method="inverted_cdf")
+    exact = [weights @ shares / weights.sum(), low, high, largest * (1 - p_equal) + p_equal / n_models]
+    table = cb.model_frequencies(pd.DataFrame(evidence)).sort_values("model")
+    assert np.abs(table.loc[:, "frequency":"protected_exceedance"].T - np.array(exact)).max(axis=None) < tolerance
+    assert table["p_equal"][0] == pytest.approx(p_equal, abs=tolerance)
+
+
+def test_recovery_does_not_credit_people_with_their_populations_differences():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"dataset": np.repeat(range(10), 200), "condition": ["a", "b"] * 1000})
+    level = rng.normal(0, 3, (10, 2))[rows["dataset"], rows.index % 2]
+    own, noise = rng.normal(size=(2, 2000))
+    rows = rows.assign(model="m", parameter="lapse", participant=rows.index % 200, converged=True)
+    rows = rows.assign(true=level + own, estimate=level + 0.2 * own + np.sqrt(0.96) * noise, low=-9, high=9)
+    assert rows["true"].corr(rows["estimate"]) > 0.8
+    assert Recovery(rows).parameters["correlation"].item() == pytest.approx(0.2, abs=0.06)
+    older = Recovery(rows.query("condition == 'a'").drop(columns="condition"))
+    assert older.parameters["correlation"].item() == pytest.approx(0.2, abs=0.09) and older.population.empty
 
 
 def test_model_frequencies_are_recovered_from_a_mixed_population(tmp_path):
@@ -129,14 +163,20 @@ def test_recovery_plans_an_experiment_without_responses(tmp_path):
     assert rows["true"].between(rows["low"], rows["high"]).mean() == pytest.approx(0.9, abs=0.08)
     table = pd.read_csv(tmp_path / "tables" / "recovery_parameters.csv").set_index(["model", "parameter"])
     own = rows.query("model == 'prototype' and parameter == 'sensitivity'")
-    assert table.loc[("prototype", "sensitivity"), "correlation"] == pytest.approx(
-        np.corrcoef(own["true"], own["estimate"])[0, 1]
-    )
+    within = own[["true", "estimate"]] - own.groupby("dataset")[["true", "estimate"]].transform("mean")
+    assert table.loc[("prototype", "sensitivity"), "correlation"] == pytest.approx(np.corrcoef(within.T)[0, 1])
+    population = pd.read_parquet(tmp_path / "recovery.parquet").dropna(subset="variable").set_index("variable")
+    sensitivity = population.loc["sensitivity_mean[all]"]
+    assert np.allclose(sensitivity["true"], np.log(9)) and abs(sensitivity["estimate"].mean() - np.log(9)) < 0.7
+    assert list(population.loc["decay_sd", "true"]) == [0.01, 0.01]
+    table = pd.read_csv(tmp_path / "tables" / "recovery_population.csv").set_index("variable")
+    assert table.loc["decay_sd", "bias"] == pytest.approx(population.loc["decay_sd", "estimate"].mean() - 0.01)
 
     saved = {path: path.stat().st_mtime_ns for path in tmp_path.glob("saved/*")}
     assert run(*command, "--datasets", 1).exit_code == 2
     assert run(*command, "--datasets", 1, "--overwrite").exit_code == 0
-    assert saved == {path: path.stat().st_mtime_ns for path in tmp_path.glob("saved/*")}
+    kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("saved/*")}
+    assert len(kept) == 4 and kept.items() <= saved.items()  # the first study's refits, reused
 
 
 def test_recovery_from_a_saved_fit_takes_its_model_and_population_and_joins_its_report(tmp_path):

@@ -1,30 +1,31 @@
 """Parameter and model recovery: simulate on a design from known values, and fit again."""
 
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from catbayes import truths
-from catbayes.comparison import differences
 from catbayes.errors import InputError
 from catbayes.estimates import INTERVAL
 from catbayes.files import Location
 from catbayes.hierarchy import Hierarchy, build_hierarchy
+from catbayes.options import Checked, Pairs, Text, whole
 from catbayes.prediction import draw_responses, mean_probabilities
+from catbayes.recovery_summary import Recovery
 from catbayes.results import Results
 from catbayes.settings import Sampling, Settings, as_list
-from catbayes.storage import digest, posterior_vectors, settings_of
+from catbayes.storage import digest, hierarchy_of, posterior_vectors, settings_of
 from catbayes.trials import categories, validate
 from catbayes.variants import resolve_models
-from catbayes.verdict import clearly_worse
 
 MAX_DATASETS = 1000
-_RUN = ["generating", "dataset"]
 
 
 def _from_priors(hierarchy: Hierarchy, rng: np.random.Generator) -> truths.Values:
@@ -39,23 +40,28 @@ def _from_priors(hierarchy: Hierarchy, rng: np.random.Generator) -> truths.Value
     return {name: draw[name].values[0, 0] for name in hierarchy.priors}
 
 
-def _parameters(hierarchy: Hierarchy, true: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
+def _beside_truth(true: np.ndarray, draws: np.ndarray, **labels: Any) -> pd.DataFrame:
+    low, high = np.quantile(draws, [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], axis=0)
+    return pd.DataFrame({**labels, "true": true, "estimate": draws.mean(axis=0), "low": low, "high": high})
+
+
+def _people(source: Hierarchy, true: np.ndarray, fitted: Hierarchy, draws: np.ndarray) -> Iterator[pd.DataFrame]:
     """Truth and estimate of each participant's parameters, on the link scale."""
-    parts = []
-    for effect in hierarchy.effects:
-        own = hierarchy.coordinates[effect.name]
-        names = [f"{effect.name}_{label}" for label in hierarchy.coords[effect.dim]] if effect.dim else [effect.name]
+    who = {"participant": source.units.index, "condition": source.units["condition"].to_numpy()}
+    for effect in (effect for effect in source.effects if effect.name in fitted.coordinates):
+        own, found = true[:, source.coordinates[effect.name]], draws[..., fitted.coordinates[effect.name]]
+        names = [f"{effect.name}_{label}" for label in source.coords[effect.dim]] if effect.dim else [effect.name]
         for name, weights in zip(names, effect.basis, strict=True):
-            values = draws[..., own] @ weights
-            low, high = np.quantile(values, [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], axis=0)
-            columns = {
-                "true": true[:, own] @ weights,
-                "estimate": values.mean(axis=0),
-                "low": low,
-                "high": high,
-            }
-            parts.append(pd.DataFrame({"participant": hierarchy.units.index, "parameter": name, **columns}))
-    return pd.concat(parts)
+            yield _beside_truth(own @ weights, found @ weights, **who, parameter=name)
+
+
+def _population(true: truths.Values, posterior: xr.Dataset) -> Iterator[pd.DataFrame]:
+    """Truth and estimate of each element of the population's variables."""
+    for name, values in true.items():
+        draws = posterior[name]
+        labels = product(*(draws[dim].values for dim in draws.dims[2:]))
+        names = [f"{name}[{', '.join(own)}]" if own else name for own in labels]
+        yield _beside_truth(np.ravel(values), draws.values.reshape(-1, len(names)), variable=names)
 
 
 def _one_fit(
@@ -77,8 +83,11 @@ def _one_fit(
     trials = draw_responses(design, mean_probabilities(source.arranged, source.layout, true), categories(design), rng)
     result = fit(trials, fitted, progress=False, **vars(replace(sampling, seed=int(rng.integers(2**31)))))
     parts = [compare([result], "participant")[["participant", "elpd_loo"]]]
-    if fitted == generating:
-        parts.append(_parameters(source, true[0], posterior_vectors(result, source)))
+    if fitted.as_dict() == generating.as_dict():
+        refitted = hierarchy_of(result)
+        parts += _people(source, true[0], refitted, posterior_vectors(result, refitted))
+        if list(refitted.priors) == list(source.priors):  # an older fit's population can mean something else
+            parts += _population(population, result["posterior"].to_dataset())
     labels = {"generating": generating.name, "dataset": dataset, "model": fitted.name}
     return pd.concat(parts, ignore_index=True).assign(**labels, converged=bool(result.attrs["converged"]))
 
@@ -86,91 +95,6 @@ def _one_fit(
 def _generator(seed: int, model: str, dataset: int, purpose: str) -> np.random.Generator:
     """The same for every model fitted to a data set, and however many data sets there are."""
     return np.random.default_rng([seed, dataset, zlib.crc32(f"{model} {purpose}".encode())])
-
-
-@dataclass
-class Recovery:
-    """The result of `recover`. Everything in it is simulated."""
-
-    rows: pd.DataFrame
-
-    @cached_property
-    def estimates(self) -> pd.DataFrame:
-        """Each simulated person's true and estimated parameters, on the link scale."""
-        columns = [
-            "model",
-            "dataset",
-            "participant",
-            "parameter",
-            "true",
-            "estimate",
-            "low",
-            "high",
-            "converged",
-        ]
-        return self.rows.dropna(subset="parameter")[columns].reset_index(drop=True)
-
-    @cached_property
-    def parameters(self) -> pd.DataFrame:
-        """Bias, error, correlation and the coverage of 90% intervals, pooled over people and data sets.
-
-        People in one data set share its errors, so `coverage_se` is over data sets.
-        """
-        table = self.estimates.eval("error = estimate - true\ncovered = low <= true <= high")
-        groups = table.groupby(["model", "parameter"], sort=False)
-        by_dataset = table.groupby(["model", "parameter", "dataset"], sort=False)["covered"].mean()
-        columns = {
-            "bias": groups["error"].mean(),
-            "rmse": groups["error"].agg(lambda error: np.sqrt((error**2).mean())),
-            "correlation": groups[["true", "estimate"]].corr().xs("true", level=-1)["estimate"],
-            "coverage": groups["covered"].mean(),
-            "coverage_se": by_dataset.groupby(["model", "parameter"]).sem(),
-        }
-        return pd.DataFrame(columns, columns["bias"].index).reset_index()
-
-    @cached_property
-    def trade_offs(self) -> pd.DataFrame:
-        """The correlation between each pair of parameters' errors, strongest first."""
-        rows = []
-        for model, own in self.estimates.eval("error = estimate - true").groupby("model", sort=False):
-            r = own.pivot(index=["dataset", "participant"], columns="parameter", values="error").corr()
-            rows += [
-                (model, r.index[i], r.index[j], r.iloc[i, j]) for i, j in zip(*np.triu_indices(len(r), 1), strict=True)
-            ]
-        table = pd.DataFrame(rows, columns=["model", "parameter", "with", "correlation"])
-        return table.sort_values("correlation", key=abs, ascending=False, ignore_index=True)
-
-    @cached_property
-    def winners(self) -> pd.DataFrame:
-        """For each data set, the model with the best LOO, its `lead`, and whether that is `clear` of noise."""
-        rows = []
-        for (generating, dataset), own in self.rows.dropna(subset="elpd_loo").groupby(_RUN, sort=False):
-            elpd = own.pivot(index="model", columns="participant", values="elpd_loo")
-            gap, error = differences(elpd.to_numpy(), np.arange(elpd.shape[1]))
-            others = pd.DataFrame({"elpd_diff": gap, "dse": error}).drop(gap.argmax())
-            clear = len(others) > 0 and clearly_worse(others, elpd.shape[1]).all() and own["converged"].all()
-            rows.append(
-                (
-                    generating,
-                    dataset,
-                    elpd.index[gap.argmax()],
-                    -others["elpd_diff"].max(),
-                    clear,
-                    own["converged"].all(),
-                )
-            )
-        return pd.DataFrame(rows, columns=[*_RUN, "best", "lead", "clear", "converged"])
-
-    @cached_property
-    def confusion(self) -> pd.DataFrame:
-        """How often each model (columns) scored best on each generating model's data (rows)."""
-        generating, fitted = self.rows.attrs["generating"], self.rows.attrs["models"]
-        counts = pd.crosstab(self.winners["generating"], self.winners["best"])
-        return counts.reindex(index=generating, columns=fitted, fill_value=0).rename_axis(columns=None)
-
-    @property
-    def converged(self) -> bool:
-        return bool(self.rows["converged"].all())
 
 
 def recover(
@@ -197,14 +121,11 @@ def recover(
     folder, a file or fits), whose models are the default; and otherwise from the priors.
     With `out`, finished fits are saved and reused, and the result gets a section of the report there.
     """
-    design, sampling, truth = (
-        validate(trials, need_responses=False),
-        Sampling(seed, draws, max_iterations),
-        truth or {},
-    )
-    if not 1 <= datasets <= MAX_DATASETS:
-        raise InputError(f"datasets must be between 1 and {MAX_DATASETS:,}, not {datasets}.")
-    design = design if participants is None else truths.with_participants(design, participants)
+    design, sampling = validate(trials, need_responses=False), Sampling(seed, draws, max_iterations)
+    datasets = whole(1, MAX_DATASETS).check("datasets", datasets)
+    truth = Pairs(Text(), Checked(lambda name, value: value)).check("truth", truth or {})
+    if participants is not None:
+        design = truths.with_participants(design, whole(1).check("participants", participants))
     sources = {} if fits is None else truths.saved_fits(fits)
     own = {name: settings_of(fit) for name, fit in sources.items()}
     entries = list(own) if models is None and own else models
@@ -212,10 +133,12 @@ def recover(
         [own.get(entry, entry) if isinstance(entry, str) else entry for entry in as_list(entries)] if own else entries
     )
     chosen = resolve_models(entries, options, design)
-    generating = [settings for settings in chosen if not sources or settings.name in sources]
+    # A saved fit's population belongs to the hierarchy of its own format.
+    generating = [replace(s, format_version=own[s.name].format_version) for s in chosen if s.name in own]
+    generating = generating if sources else chosen
     if not generating:
         raise InputError(f"None of the models has a saved fit to simulate from. The fits are: {', '.join(sources)}.")
-    hierarchies = {settings.name: build_hierarchy(design, settings) for settings in chosen}
+    hierarchies = {settings.name: build_hierarchy(design, settings) for settings in [*chosen, *generating]}
     truths.check_names(truth, list(hierarchies.values()))
 
     jobs, data = {}, digest(design)
@@ -238,4 +161,5 @@ def recover(
         "models": list(hierarchies),
         "seed": seed,
     }
-    return Recovery(Results.run_check(out, "recovery", jobs, about, overwrite, scheduler=scheduler, cores=cores))
+    where = {"scheduler": scheduler, "cores": cores}
+    return Recovery(Results.run_check(out, "recovery", jobs, about, overwrite, trials=trials, **where))

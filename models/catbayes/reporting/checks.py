@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from catbayes.held_out import HeldOut
 from catbayes.plots import model_style, panels, style
-from catbayes.recovery import Recovery
+from catbayes.recovery_summary import Recovery
 from catbayes.reporting import figures
 from catbayes.reporting.page import SIMULATED, Page
 from catbayes.results import Results
@@ -46,7 +46,7 @@ def add_held_out(page: Page, result: HeldOut, by_person: bool = True) -> None:
         page.figure(
             "held_out",
             figure,
-            "Each model's elpd for new people. Bars are two standard errors of the difference.",
+            "Each model's elpd for new people. Bars are 95% bootstrap-t intervals of the difference.",
         )
         page.table(
             "model_frequencies",
@@ -108,11 +108,25 @@ def add_confusion(page: Page, result: Recovery) -> None:
 
 
 def add_parameter_recovery(page: Page, result: Recovery) -> None:
-    caption = "Recovery of participants' parameters in simulation, on the link scale. coverage should be near 0.9."
+    recorded = result.estimates["condition"].notna().all()
+    group = "study and condition" if recorded else "study (this older run did not record conditions)"
+    caption = (
+        "Recovery of participants' parameters in simulation, on the link scale. coverage should be near 0.9. "
+        f"correlation is between people of one {group}: it says how well individual differences are measured."
+    )
     page.table("recovery_parameters", result.parameters, caption)
-    for model, own in result.estimates.groupby("model", sort=False):
-        caption = f"True and recovered parameters of people simulated from {model}, on the link scale."
+    for model, own in result.centred.groupby("model", sort=False):
+        caption = (
+            f"True and recovered parameters of people simulated from {model}, on the link scale, "
+            f"as differences from the mean of their {group}."
+        )
         page.figure(f"recovery_{model}", _scatter(own, str(model)), caption, simulated=True)
+    if len(result.population):
+        caption = (
+            "Recovery of the population's variables in simulation, on the link scale. Each study gives one value, "
+            "and a variable whose true value was fixed has no correlation."
+        )
+        page.table("recovery_population", result.population, caption)
     page.table("recovery_trade_offs", result.trade_offs, "", show=False)
     if len(result.trade_offs):
         caption = "The strongest trade-offs in simulation: correlations between two parameters' errors."
