@@ -71,10 +71,11 @@ def test_only_the_varied_parameter_varies(study):
 )
 def test_information_criteria(study, options, k):
     table = point_fit(study, "forgetting", loss="nll", **options)
-    deviance = 2 * table.groupby("participant")["loss"].transform("sum")
-    assert (table["n"] == 48).all()
-    assert_allclose(table["aic"], deviance + 2 * k)
-    assert_allclose(table["bic"], deviance + k * np.log(48))
+    people = table.groupby("participant")
+    sums = people[["loss", "n", "aic", "bic"]].sum()
+    assert (sums["n"] == 48).all() and (people[["aic", "bic"]].count() == 1).all(axis=None)
+    assert_allclose(sums["aic"], 2 * sums["loss"] + 2 * k)
+    assert_allclose(sums["bic"], 2 * sums["loss"] + k * np.log(48))
 
 
 def test_a_persons_fit_does_not_depend_on_the_others(study):

@@ -12,6 +12,7 @@ from catbayes.kernel.arrays import LOG_LIKELIHOOD, MSE, SSE
 from catbayes.kernel.evaluate import SMALLEST_PROBABILITY
 from catbayes.layout import Term, build_layout, column_names, sensitivity_unit, set_values
 from catbayes.optimisation import Minimiser, Region
+from catbayes.options import whole
 from catbayes.parameters import PARAMETERS
 from catbayes.prediction import predict
 from catbayes.settings import Settings, as_list, choose, model_settings
@@ -68,6 +69,7 @@ def point_fit(
     `by="segment"` fits each segment apart. `vary="prototype_share"` fits a participant's segments together,
     with only that parameter differing, and gives each segment's loss. Memory always carries over.
     `set` fixes parameters. Likelihood fits free the lapse, and add `n`, `aic` and `bic`.
+    With `vary`, a fit spans several rows and its `aic` and `bic` stand on the first, so that sums are right.
     """
     trials, settings = validate(trials), model_settings(model, **options)
     choose("loss", loss, list(LOSSES))
@@ -78,8 +80,7 @@ def point_fit(
         choose("parameter to vary", name, free)
     if varying and by == "segment":
         raise InputError("With by=segment every parameter varies. Use either by or vary.")
-    if starts is not None and starts < 1:
-        raise InputError(f"starts must be at least 1, not {starts}.")
+    starts, seed = starts if starts is None else whole(1).check("starts", starts), whole(0).check("seed", seed)
 
     several = "condition" in trials and trials.groupby("participant")["condition"].nunique().max() > 1
     keys = ["participant", *["condition"] * bool(several), *["segment"] * (by == "segment")]
@@ -119,9 +120,9 @@ def point_fit(
     table["loss"] = [value for value, _ in results]
     vectors = np.array([x for _, x in results])
 
-    row, level = np.arange(len(table)), np.zeros(len(table), int)
+    cells, cell = np.unique((unit * len(segments) + segment * bool(varying))[scored], return_inverse=True)
+    row, level = np.divmod(cells, len(segments))
     if varying:
-        row, level = np.unique(np.column_stack([unit, segment])[scored], axis=0).T
         table = table.iloc[row].reset_index(drop=True)
         table.insert(len(keys), "segment", segments[level])
     total = table["loss"].copy()
@@ -136,8 +137,9 @@ def point_fit(
         k = sum(
             size * (n_segments if name in varying else 1) for name, size in n_free.items() if name not in settings.idle
         )
-        table["n"] = minimiser.n_responses[row].astype(int)
-        table["aic"], table["bic"] = 2 * total + 2 * k, 2 * total + k * np.log(table["n"])
+        table["n"] = np.bincount(cell, counts(trials)[scored]).astype(int)
+        total = total.mask(pd.Index(row).duplicated())
+        table["aic"], table["bic"] = 2 * total + 2 * k, 2 * total + k * np.log(minimiser.n_responses[row])
     order = [codes(table, keys[: 1 + bool(several)])]
     return table.iloc[np.lexsort([table["segment"], *order] if "segment" in table else order)].reset_index(drop=True)
 
