@@ -1,6 +1,11 @@
+import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
+
+import pytest
 
 import catbayes
 from catbayes.jit import source_digest
@@ -23,3 +28,18 @@ def test_the_cache_follows_every_compiled_module_and_no_other(tmp_path):
     for path in [*compiled, copy / "kernel/arrays.py", copy / "sampling/state.py", copy / "jit.py"]:
         assert changes_the_digest(path), path.name
     assert not changes_the_digest(copy / "comparison.py")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs HOME")
+def test_a_read_only_home_moves_the_caches_to_a_private_folder(tmp_path):
+    (tmp_path / "file").touch()  # nobody, not even root, can write below a file
+    (tmp_path / "script.py").write_text(
+        "from catbayes.jit import entry\nimport catbayes.model\n@entry\ndef one():\n    return 1\none()\n"
+    )
+    moved = ("XDG_", "NUMBA_CACHE", "PYTENSOR")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(moved)}
+    environment |= {"HOME": str(tmp_path / "file" / "home"), "TMPDIR": str(tmp_path)}
+    subprocess.run([sys.executable, tmp_path / "script.py"], env=environment, check=True)
+    spare = tmp_path / f"catbayes-{os.getuid()}"
+    assert list(spare.rglob("*.nbi")) and (spare / "pytensor").is_dir()
+    assert spare.stat().st_mode & 0o777 == 0o700

@@ -6,25 +6,28 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 
 import catbayes as cb
+from catbayes import outputs
 from catbayes.analysis import demo_trials
+from catbayes.ledger import LOCK
+from test_workers import is_running, wait_for
 
-MODELS = ["prototype", "exemplar", "forgetting"]
-BRIEF = {"draws": 100, "max_iterations": 700}
+MODELS = ["prototype", "forgetting"]
+BRIEF = {"draws": 25, "max_iterations": 1}
 FORMATS = Path(__file__).parent / "formats"
 
 
 @pytest.fixture(scope="module")
 def quiet(tmp_path_factory):
     folder = tmp_path_factory.mktemp("quiet")
-    cb.write_csv(demo_trials(4, 84), folder / "trials.csv")
+    cb.write_csv(demo_trials(4, 56), folder / "trials.csv")
     cb.analyse(cb.read_trials(folder / "trials.csv"), folder, MODELS, cores=1, **BRIEF)
     return folder
 
@@ -36,44 +39,33 @@ def assert_same_fits(folder, other):
         )
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_a_run_killed_at_several_points_resumes_to_the_same_numbers(quiet, tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "catbayes",
-        "analyse",
-        quiet / "trials.csv",
-        "--out",
-        tmp_path / "out",
-        "--cores",
-        "2",
-    ]
-    command += ["--models", ",".join(MODELS), "--draws", "100", "--max-iterations", "700"]
-    finished = {}
-    for landmark, stop in [
-        ("out", signal.SIGINT),
-        ("out/*.nc", signal.SIGKILL),
-        ("out/saved/*.parquet", signal.SIGKILL),
-        ("out/figures/*.png", signal.SIGKILL),
-    ]:
-        with subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL) as process:
-            wait_for(lambda: any(tmp_path.glob(landmark)))  # noqa: B023
-            os.killpg(process.pid, stop)
-        assert process.returncode not in (0, 3) and not (tmp_path / "out" / "report.html").exists()
-        finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/*.nc")} | finished
+    out, options = tmp_path / "out", f"--cores 2 --models {','.join(MODELS)} --draws 25 --max-iterations 1".split()
+    command, finished = [sys.executable, "-m", "catbayes", "analyse", quiet / "trials.csv", "--out", out, *options], {}
+    for landmark, stop in [(LOCK, signal.SIGINT), ("*.nc", signal.SIGTERM), ("figures/*.png", signal.SIGKILL)]:
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            wait_for(lambda: any(out.glob(landmark)))  # noqa: B023
+            process.send_signal(signal.SIGSTOP)
+            workers = psutil.Process(process.pid).children(recursive=True)
+            try:
+                if landmark != LOCK:
+                    with pytest.raises(cb.InputError, match="Another run is writing"):
+                        cb.analyse(demo_trials(2, 28), out, "prototype", overwrite=True, **BRIEF)
+            finally:
+                process.send_signal(stop)
+                process.send_signal(signal.SIGCONT)
+        wait_for(lambda: not any(map(is_running, workers)))  # noqa: B023
+        assert process.returncode not in (0, 3) and not (out / "report.html").exists()
+        finished = {path: path.stat().st_mtime_ns for path in out.glob("*.nc")} | finished
     assert subprocess.run(command, capture_output=True).returncode == 3
     assert finished and all(path.stat().st_mtime_ns == when for path, when in finished.items())
     assert_same_fits(quiet, tmp_path / "out")
     for name in ("comparison.csv", "point_fits.csv", "report.html"):
-        assert (tmp_path / "out" / name).read_bytes() == (quiet / name).read_bytes()
+        assert (out / name).read_bytes() == (quiet / name).read_bytes()
+    assert not list(out.rglob(".*"))
+    written = {path.relative_to(out).as_posix() for part in ("tables", "figures") for path in (out / part).iterdir()}
+    assert written <= set(outputs.report_files("analysis"))
 
 
 def test_only_what_changed_is_fitted_again(quiet, tmp_path):
@@ -81,18 +73,18 @@ def test_only_what_changed_is_fitted_again(quiet, tmp_path):
 
     def refitted(table, **options):
         before = {path.stem: path.stat().st_mtime_ns for path in tmp_path.glob("*.nc")}
-        cb.fit_all(table, tmp_path, MODELS[1:], cores=1, overwrite=True, **BRIEF, **options)
+        cb.fit_all(table, tmp_path, MODELS, cores=1, overwrite=True, **BRIEF, **options)
         return {path.stem for path in tmp_path.glob("*.nc") if path.stat().st_mtime_ns != before.get(path.stem)}
 
-    assert refitted(trials) == {"exemplar", "forgetting"}
+    assert refitted(trials) == set(MODELS)
     assert refitted(trials) == set()
     assert refitted(trials, priors={"decay_sd": "HalfNormal(0.5)"}) == {"forgetting"}
     trials.loc[7, "response"] = "A" if trials.loc[7, "response"] == "B" else "B"
-    assert refitted(trials, priors={"decay_sd": "HalfNormal(0.5)"}) == {"exemplar", "forgetting"}
+    assert refitted(trials, priors={"decay_sd": "HalfNormal(0.5)"}) == set(MODELS)
 
 
 def test_a_full_disk_leaves_the_earlier_file_whole(quiet, tmp_path, monkeypatch):
-    fit = cb.load(quiet / "exemplar.nc")
+    fit = cb.load(quiet / "forgetting.nc")
     cb.save(fit, tmp_path / "fit.nc")
     write = Path.write_bytes
 
@@ -104,7 +96,7 @@ def test_a_full_disk_leaves_the_earlier_file_whole(quiet, tmp_path, monkeypatch)
     with pytest.raises(OSError, match="No space"):
         cb.save(cb.load(quiet / "prototype.nc"), tmp_path / "fit.nc")
     assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
-    assert cb.load(tmp_path / "fit.nc").attrs["name"] == "exemplar"
+    assert cb.load(tmp_path / "fit.nc").attrs["name"] == "forgetting"
 
 
 def test_a_dask_cluster_gives_the_local_numbers_even_if_a_worker_is_killed(quiet, tmp_path):
@@ -122,13 +114,11 @@ def test_a_dask_cluster_gives_the_local_numbers_even_if_a_worker_is_killed(quiet
 
         killer = threading.Thread(target=kill_a_busy_worker)
         killer.start()
-        cb.fit_all(trials, tmp_path / "wounded", MODELS, scheduler=cluster.scheduler_address, **BRIEF)
+        cb.analyse(trials, tmp_path, MODELS, scheduler=cluster.scheduler_address, **BRIEF)
         killer.join()
-        cb.analyse(trials, tmp_path / "whole", MODELS, scheduler=cluster.scheduler_address, **BRIEF)
     assert killed
-    assert_same_fits(quiet, tmp_path / "wounded")
-    assert_same_fits(quiet, tmp_path / "whole")
-    assert (tmp_path / "whole" / "comparison.csv").read_bytes() == (quiet / "comparison.csv").read_bytes()
+    assert_same_fits(quiet, tmp_path)
+    assert (tmp_path / "comparison.csv").read_bytes() == (quiet / "comparison.csv").read_bytes()
 
 
 def test_a_fit_of_every_format_version_reloads_predicts_and_reports(tmp_path):

@@ -7,7 +7,7 @@ import threading
 import warnings
 import zlib
 from collections.abc import Callable, Generator, Hashable, Iterator, Mapping
-from contextlib import suppress
+from concurrent.futures import FIRST_COMPLETED, CancelledError, wait
 from typing import Any
 
 import cloudpickle
@@ -104,11 +104,11 @@ def _connect(scheduler: str) -> Any:
 
 
 def _submit[Key: Hashable](client: Any, jobs: Mapping[Key, Callable[[], Any]]) -> dict[Any, Key]:
-    run, sent, pending = _on_this_version(), {}, {}
+    run, executor, sent, pending = _on_this_version(), client.get_executor(pure=False), {}, {}
     # Workers that join later are caught by their first job.
     for answer in client.run(run, on_error="ignore").values():
         _result(*answer)
-    for place, (key, job) in enumerate(jobs.items()):
+    for key, job in jobs.items():
         packer = _Packer(packed := io.BytesIO())
         packer.dump(job)
         for table in packer.tables:
@@ -119,7 +119,7 @@ def _submit[Key: Hashable](client: Any, jobs: Mapping[Key, Callable[[], Any]]) -
                     content = zlib.compress(cloudpickle.dumps(table), 1)
                     sent[id(table)] = table, client.submit(bytes, content, pure=False)
         tables = [sent[id(table)][1] for table in packer.tables]
-        pending[client.submit(run, packed.getvalue(), *tables, pure=False, priority=-place)] = key
+        pending[executor.submit(run, packed.getvalue(), *tables)] = key
     return pending
 
 
@@ -128,7 +128,7 @@ def run_on_cluster[Key: Hashable, Result](
 ) -> Generator[tuple[Key, Result]]:
     with _connect(scheduler) as client:
         from distributed import KilledWorker
-        from distributed.client import FutureCancelledError
+        from distributed.comm import CommClosedError
 
         try:
             yield from _gather(client, _submit(client, jobs))
@@ -136,24 +136,15 @@ def run_on_cluster[Key: Hashable, Result](
             raise ChildProcessError(
                 f"Every worker that took one of the jobs died. Give the workers more memory or time. {_RESUME}"
             ) from None
-        except FutureCancelledError:
+        except (CancelledError, CommClosedError):
             raise ConnectionError(f"The Dask scheduler at {scheduler} has gone. {_RESUME}") from None
 
 
 def _gather[Key: Hashable](client: Any, pending: dict[Any, Key]) -> Iterator[tuple[Key, Any]]:
-    ready, had_workers, waiting = threading.Event(), False, False
-    for future in pending:
-        future.add_done_callback(lambda _: ready.set())
+    had_workers = waiting = False
     while pending:
-        ready.clear()
-        # A result that is lost with its worker before it is fetched is computed again.
-        for future in [own for own in pending if own.done()]:
-            with suppress(TimeoutError):
-                result = future.result(timeout=60) if future.done() else None
-                if result is not None:
-                    yield pending.pop(future), _result(*result)
-        if client.status != "running":
-            raise ConnectionError(f"The Dask scheduler has gone. {_RESUME}")
+        for future in wait(pending, _PATIENCE, FIRST_COMPLETED).done:
+            yield pending.pop(future), _result(*future.result())
         if workers := client.nthreads():
             if waiting:
                 tell("The cluster has workers now. Going on.")
@@ -161,4 +152,3 @@ def _gather[Key: Hashable](client: Any, pending: dict[Any, Key]) -> Iterator[tup
             state = "has lost every worker" if had_workers else "has no workers"
             tell(f"The cluster {state}. Waiting for some to join; or stop with Ctrl-C. {_RESUME}")
         had_workers, waiting = had_workers or bool(workers), not workers
-        ready.wait(_PATIENCE if pending else 0)

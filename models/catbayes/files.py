@@ -44,7 +44,7 @@ def inputs_of(trials: pd.DataFrame | None) -> list[Path]:
     """The files that a table was read from: the study file, and each that its reading options name by full path."""
     attrs = {} if trials is None else trials.attrs
     source = attrs.get("source")
-    values = [attrs.get("study"), attrs.get("files"), *(source.values() if isinstance(source, dict) else ())]
+    values = [attrs.get("study"), *(source.values() if isinstance(source, dict) else ())]
     named = [item for value in values for item in (value if isinstance(value, list | tuple) else [value])]
     found: list[Path] = []
     for path in (Path(item) for item in named if isinstance(item, str) and Path(item).is_absolute()):

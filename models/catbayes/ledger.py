@@ -134,7 +134,8 @@ class Ledger:
                 listed = self.listed()
                 self._save(listed | {name: {*listed.get(name, ()), digest}})
                 write_bytes(path, content)
-                self._save(listed | {name: {digest}})
+                if name in listed:
+                    self._save(listed | {name: {digest}})
             self.written.add(name)
 
     def remove(self, names: Iterable[str]) -> None:

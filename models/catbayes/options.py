@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from math import inf
 from numbers import Integral, Real
 from os import PathLike
+from sys import float_info
 from typing import Any, ClassVar, Self
 
 from catbayes.errors import InputError
@@ -24,14 +25,16 @@ def choose(what: str, value: Any, choices: Collection[str], opening: str = "Unkn
 
 
 def _is_several(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    return (
+        isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) and getattr(value, "ndim", 1) > 0
+    )
 
 
 def as_list(value: Any) -> list[Any]:
     """Options that take several values also take one, or a comma-separated string."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
-    return list(value) if hasattr(value, "__iter__") else [value]
+    return list(value) if _is_several(value) or isinstance(value, Mapping) else [value]
 
 
 class Kind:
@@ -51,7 +54,9 @@ class Text(Kind):
     numbers: bool = False  # a label or a column may be named by a number
 
     def check(self, name: str, value: Any) -> str:
-        if not isinstance(value, str | PathLike) and not (self.numbers and hasattr(value, "real")):
+        if not isinstance(value, str | PathLike) and not (
+            self.numbers and hasattr(value, "real") and not _is_several(value)
+        ):
             raise InputError(
                 f"{name} must be {'a name or a label' if self.numbers else 'text, in quotes'}, not {value!r}."
             )
@@ -85,7 +90,12 @@ class Number(Kind):
 
     def check(self, name: str, value: Any) -> Any:
         numeric = isinstance(value, Integral if self.whole else Real) and not isinstance(value, bool)
-        if not numeric or not self.low <= value <= self.high or abs(value) == inf or (self.positive and value == 0):
+        if (
+            not numeric
+            or not self.low <= value <= self.high
+            or abs(value) > float_info.max
+            or (self.positive and value == 0)
+        ):
             start = "above 0" if self.positive else f"at least {self.low:,}"
             end = f" and at most {self.high:,}" * (self.high < inf)
             raise InputError(f"{name} must be a {'whole ' * self.whole}number {start}{end}, not {value!r}.")

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -138,14 +139,15 @@ def save(fit: xr.DataTree, path: Location) -> None:
     write_bytes(path, netcdf_bytes(fit))
 
 
-def _open(path: Location) -> xr.DataTree:
+def _open[Opened: (xr.DataTree, xr.Dataset)](path: Location, opener: Callable[..., Opened]) -> Opened:
     if not Path(path).is_file():
         raise InputError(f"There is no saved fit at {path}.")
     try:
-        fit = xr.open_datatree(path, engine="h5netcdf")
+        fit = opener(path, engine="h5netcdf")
     except (OSError, ValueError) as error:
         raise InputError(f"{path} is damaged, or is not a netCDF file: {error}") from None
-    if not 1 <= (version := fit.attrs.get("format_version", 0)) <= FORMAT_VERSION:
+    version = fit.attrs.get("format_version") if "fit_digest" in fit.attrs else None
+    if version not in range(1, FORMAT_VERSION + 1):
         fit.close()
         cause = "was saved by a newer catbayes. Upgrade to read it" if version else "is not a catbayes fit"
         raise InputError(f"{path} {cause}.")
@@ -153,11 +155,11 @@ def _open(path: Location) -> xr.DataTree:
 
 
 def saved_attributes(path: Location) -> dict[str, Any]:
-    with _open(path) as fit:
+    with _open(path, xr.open_dataset) as fit:  # the root alone, which is far quicker
         return {str(name): value for name, value in fit.attrs.items()}
 
 
 def load(path: Location) -> xr.DataTree:
     """Read a fit that `save` or `analyse` wrote."""
-    with _open(path) as fit:
+    with _open(path, xr.open_datatree) as fit:
         return fit.load()

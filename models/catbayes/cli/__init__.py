@@ -46,12 +46,6 @@ def _print_table(table: "pd.DataFrame") -> None:
     catbayes.write_csv(table, click.open_file("-", "w", encoding="utf-8"))
 
 
-def _read_aloud(request: Request, need_responses: bool = True) -> "pd.DataFrame":
-    trials = request.trials(need_responses)
-    say(catbayes.summarise(trials))
-    return trials
-
-
 def _models(request: Request) -> list[Any]:
     return request.models(lambda: default_models(request.model_options.get("memory")))
 
@@ -74,7 +68,7 @@ def _finish_analysis(out: str) -> None:
 def main() -> None:
     """Fit and compare prototype, exemplar, forgetting and mixture models of category learning.
 
-    TRIALS is a CSV, TSV, Excel or Parquet file, several of them, their folder, or a TOML study file.
+    TRIALS is a text, JSON, Excel, Parquet or R file, several of them, their folder, or a TOML study file.
     The exit status is 0 when done, 2 for bad input, and 3 when results were written but did not converge.
     """
 
@@ -117,8 +111,7 @@ def import_study(study: str, experiment: int, source: str | None, out: str, over
 def check(**given: Any) -> None:
     """Show how the trials are read, and what looks wrong."""
     request = Request(given)
-    trials = request.trials()
-    click.echo(catbayes.summarise(trials))
+    trials = request.trials(facts=True, err=False)
 
     from catbayes.design import check_memory
     from catbayes.variants import resolve_models
@@ -140,7 +133,7 @@ def check(**given: Any) -> None:
 def analyse(out: str, **given: Any) -> None:
     """Fit the hierarchical models, compare them and write a report."""
     request = Request(given)
-    trials = _read_aloud(request)
+    trials = request.trials(facts=True)
     settings = request.model_options | request.run_options
     catbayes.analyse(trials, out, _models(request), source=trials.attrs["source"], **settings)
     _finish_analysis(out)
@@ -158,7 +151,7 @@ def analyse(out: str, **given: Any) -> None:
 def cross_validate(out: str, folds: int, **given: Any) -> None:
     """Compare the models on held-out people, and estimate who uses which."""
     request = Request(given)
-    trials, settings = _read_aloud(request), request.model_options | request.run_options
+    trials, settings = request.trials(facts=True), request.model_options | request.run_options
     result = catbayes.cross_validate(trials, out, _models(request), folds=folds, **settings)
 
     from catbayes.reporting.checks import held_out_answer
@@ -190,7 +183,7 @@ def cross_validate(out: str, folds: int, **given: Any) -> None:
 def recover(out: str, truth: tuple[str, ...], **given: Any) -> None:
     """Simulate on these sequences and refit, for parameter and model recovery."""
     request = Request(given)
-    trials, settings = _read_aloud(request, False), request.model_options | request.run_options
+    trials, settings = request.trials(False, facts=True), request.model_options | request.run_options
     own = {key: given[key] for key in ("datasets", "participants", "fits")}
     models = (request.models(list) or None) if given["fits"] else _models(request)
     result = catbayes.recover(
@@ -265,7 +258,5 @@ def point_fit(model: str, **given: Any) -> None:
     """Print each participant's best-fitting parameters as CSV."""
     request = Request(given)
     trials = request.trials()
-    for warning in catbayes.summarise(trials).warnings:
-        say(f"Warning: {warning}")
     own = {key: given[key] for key in ("loss", "by", "vary", "starts", "seed")}
     _print_table(catbayes.point_fit(trials, model, **own, **request.model_options))
