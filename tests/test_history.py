@@ -82,6 +82,13 @@ def test_any_part_of_the_fitted_trials_gets_the_fits_own_probabilities():
         assert_allclose(probabilities(part, fit), fit["scores"]["probability"][part.index], atol=1e-9)
 
 
+def test_fitted_stimuli_can_be_asked_about_again_without_their_labels():
+    probes = small_study().query("participant == 'p1' and trial <= 8").drop(columns=["feedback", "response"])
+    raw = pd.DataFrame(probes.to_dict("list"))
+    assert_allclose(found := probabilities(probes, small_fit()), probabilities(raw, small_fit()))
+    assert np.abs(found - 0.5).mean() > 0.1
+
+
 def test_predictions_merge_back_by_run():
     trials = cb.trials_of(fit := fit_of_runs())
     merged = trials.merge(cb.predict(trials.iloc[::-1], fit), validate="1:1")

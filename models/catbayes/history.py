@@ -16,9 +16,9 @@ from catbayes.trials.messages import quoted
 
 def validate_against(fitted: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
     """`validate`, for a table that can leave its features' names and its categories to the fit."""
-    if isinstance(trials, pd.DataFrame) and "features" not in trials.attrs:
+    if isinstance(trials, pd.DataFrame):
         trials = trials.copy(deep=False)
-        trials.attrs |= {name: fitted.attrs[name] for name in ("features", "text_features") if name in fitted.attrs}
+        trials.attrs = {name: fitted.attrs.get(name, []) for name in ("features", "text_features")} | trials.attrs
         names = [str(name) for name in trials]
         outcome = find(names, "feedback") or find(names, "category") or "feedback"
         given = labels(trials.get(outcome, pd.Series(np.nan, trials.index)), [])
@@ -41,7 +41,7 @@ def _on_fitted_scale(fitted: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame
     keys = [key for key in ("participant", "run", "trial") if key in fitted and key in trials]
     same = trials[[*keys, *numeric]].merge(fitted[[*keys, *numeric]], on=keys).to_numpy()[:, len(keys) :].astype(float)
     # Files and merges lose the record of a standardisation. Fitted trials that are unchanged show that none is due.
-    if len(same) > 1 and np.allclose(*np.hsplit(same, 2), rtol=1e-9, atol=0):
+    if len(same) > 1 and np.allclose(same[:, : len(numeric)], same[:, len(numeric) :], rtol=1e-9, atol=0):
         trials = trials.copy(deep=False)
         trials.attrs["standardised"] = fitted.attrs.get("standardised", {})
     return trials.assign(**{name: _rescaled(fitted, trials, name) for name in numeric})

@@ -70,7 +70,7 @@ def log_likelihood(fit: xr.DataTree, participants: str | list[str] | None = None
     unit_of, response = hierarchy.unit[trial[kept]], label_codes(hierarchy.trials, "response")[trial[kept]]
     posterior, rng = fit["posterior"].to_dataset(), np.random.default_rng(fit.attrs["seed"])
     coords = {"chain": posterior["chain"], "draw": posterior["draw"], "observation": kept}
-    shape = [len(own) for own in coords.values()]
+    shape = (posterior.sizes["chain"], posterior.sizes["draw"], len(kept))
     logs, replicated = np.empty(shape), np.empty(shape, np.int16)
     for unit, p in enumerate(unit_probabilities(arranged, hierarchy.layout, posterior_vectors(fit, hierarchy))):
         if len(own := np.flatnonzero(unit_of == unit)):
