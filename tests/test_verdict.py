@@ -61,13 +61,14 @@ def test_doubtful_trials_are_weighed_against_the_lead(fall, doubtful):
     assert matters == doubtful and "above 0.62" in note
 
 
-def contest(sampled, **estimated):
+def contest(sampled, overshoot=0, **estimated):
     """Twenty people, and entries with these totals. Two accounts differ with a standard error of about 4."""
     entries = []
     for name, total in (sampled | estimated).items():
         account, *options = name.split("_")
         noise = np.random.default_rng(list(ACCOUNTS).index(account)).normal(0, 0.65, 20)
-        entries.append(Entry(Loan(account, tuple(options)), name, total / 20 + noise - noise.mean(), name in sampled))
+        elpd, loan = total / 20 + noise - noise.mean(), Loan(account, tuple(options))
+        entries.append(Entry(loan, name, elpd, name in sampled, np.full(20, overshoot / 20)))
     return Contest(entries, np.arange(20))
 
 
@@ -75,7 +76,8 @@ def contest(sampled, **estimated):
     ("exemplar", "estimated", "needed"),
     [
         (-100, {"exemplar_lapse": -60, "forgetting_lapse": 50}, []),  # nobody comes near
-        (-100, {"exemplar_lapse": -25}, ["exemplar_lapse"]),  # a quick fit is given the benefit of the doubt
+        (-100, {"exemplar_lapse": -15}, ["exemplar_lapse"]),  # a quick fit is given the benefit of the doubt
+        (-100, {"exemplar_lapse": -60, "overshoot": 50}, ["exemplar_lapse"]),  # and more where it is known to err
         (-100, {"exemplar_lapse": 10, "forgetting_lapse": 110}, ["forgetting_lapse"]),  # the leader's gain settles it
         (-100, {"exemplar_lapse": 100, "forgetting_lapse": 101}, ["forgetting_lapse", "exemplar_lapse"]),
         (-100, {"exemplar_lapse": 50, "exemplar_scaling_lapse": 51}, ["exemplar_lapse"]),  # scaling adds nothing
@@ -96,7 +98,7 @@ def test_only_what_could_change_the_answer_is_sampled(exemplar, estimated, neede
 def test_an_account_does_not_tie_with_its_own_variants():
     found = contest({"forgetting": -1, "forgetting_lapse": 0, "exemplar": -90, "exemplar_lapse": -50})
     text, winner = fairness.answer(found, ACCOUNTS)
-    assert winner == "forgetting" and "leads exemplar by 50.0" in text and "forgetting with a lapse that" in text
+    assert winner == "forgetting" and "leads exemplar by 50.0" in text and "exemplar, each with a lapse" in text
 
 
 def test_gains_that_were_not_sampled_are_told():
@@ -202,3 +204,14 @@ def test_a_rival_that_won_in_format_1_is_no_winner_until_the_others_have_its_opt
     assert list(found.overall.best) == ["exemplar", "forgetting"] and found.winner is None
     assert found.answer.startswith("No verdict") and "forgetting_lapse (a lapse that" in found.answer
     assert Findings(fits | {"lent": falling_lapse.fits["forgetting-lapse"]}, tmp_path, {}).winner == "forgetting"
+
+
+def test_a_saved_fit_whose_formula_gives_away_the_response_gets_no_verdict(tmp_path):
+    trials = small_study().assign(right=lambda table: (table["response"] == table["feedback"]) * 1)
+    fits = {name: small_fit(name).copy() for name in ("exemplar", "forgetting")}
+    settings = json.dumps({"model": "exemplar", "formulas": ["lapse ~ right"]})
+    fits["exemplar"].attrs = fits["exemplar"].attrs | {"format_version": 1, "settings": settings}
+    found = Findings(fits, tmp_path, {})
+    found.trials = validate(trials)
+    assert found.winner is None and found.answer == "No verdict: a formula of exemplar gives away the response."
+    assert "exemplar are therefore not valid" in found.cautions[0]

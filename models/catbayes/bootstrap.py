@@ -43,7 +43,7 @@ def interval(values: np.ndarray, minus: np.ndarray | None = None) -> tuple[float
     else:
         sign = -1 if mean < 0 else 1  # so that swapping two models mirrors their interval exactly
         parts = [_resampled(sign * own, group) for group, own in enumerate(groups)]
-        error, variance = sum(part[:, : min(own.shape[1] for own in parts)] for part in parts)
+        error, variance = np.sum([part[:, : min(own.shape[1] for own in parts)] for part in parts], axis=0)
         varied = variance > 1e-12 * variances.sum()  # a resample of equal values has no t
         quantiles = np.quantile(sign * error[varied] / np.sqrt(variance[varied]), TAILS)
     low, high = mean - quantiles * np.sqrt(variances.sum())

@@ -15,7 +15,7 @@ from catbayes.verdict import clearly_worse
 # In elpd. Equivalent models differ by about this much, so to pick among them would only harvest noise.
 SMALLEST_GAIN = 2
 # A quick fit's gain may fall short by this much, and by this share of itself. docs/results.md has the measured errors.
-_ERROR, _RELATIVE_ERROR = 2, 0.25
+_ERROR, _RELATIVE_ERROR = 2, 0.1
 
 
 class Entry(NamedTuple):
@@ -23,6 +23,7 @@ class Entry(NamedTuple):
     name: str
     elpd: np.ndarray  # of each response
     sampled: bool  # or else estimated from quick fits
+    overshoot: np.ndarray  # for an estimate: by how much the quick fit of the variant that it builds on was too high
 
     @property
     def total(self) -> float:
@@ -39,7 +40,8 @@ class Contest:
     person: np.ndarray  # of each response
 
     def within(self, responses: np.ndarray) -> "Contest":
-        return Contest([own._replace(elpd=own.elpd[responses]) for own in self.entries], self.person[responses])
+        entries = [own._replace(elpd=own.elpd[responses], overshoot=own.overshoot[responses]) for own in self.entries]
+        return Contest(entries, self.person[responses])
 
     def supposing(self, loans: Iterable[Loan]) -> "Contest":
         """As if these variants had been sampled, and had scored as their quick fits suggest."""
@@ -93,7 +95,9 @@ class Contest:
         return self._standing(self.best)
 
     def _at_most(self, hope: Entry) -> Entry:
-        error = _ERROR + _RELATIVE_ERROR * (hope.total - self.best[hope.loan.account].total)
+        """A gain is understated where Laplace's approximation flatters the simpler variant and not the richer."""
+        gain = hope.total - self.best[hope.loan.account].total
+        error = _ERROR + _RELATIVE_ERROR * gain + max(hope.overshoot.sum(), 0)
         return hope._replace(elpd=hope.elpd + error / len(hope.elpd))
 
     def _next(self) -> Entry | None:

@@ -59,8 +59,12 @@ def answer(contest: Contest, accounts: Mapping[str, Settings]) -> tuple[str, str
     if contest.needed:
         return text, winner
     sentences = [text, _simplest(contest, accounts)]
-    if lent := [_with_options(own) for own in contest.best.values() if own.loan.options]:
-        sentences.append(f"These figures are for {'; '.join(lent)}.")
+    borrowers: dict[tuple[str, ...], list[str]] = {}
+    for account, entry in contest.best.items():
+        borrowers.setdefault(entry.loan.options, []).append(account)
+    borrowers.pop((), None)
+    if lent := [f"{listed(own)}{', each' * (len(own) > 1)} with {described(key)}" for key, own in borrowers.items()]:
+        sentences.append(f"These figures are for {'; and for '.join(lent)}.")
     gains = {account: hope.total - contest.best[account].total for account, hope in contest.hopes.items()}
     if gaining := [f"{account} about {gain:,.0f}" for account, gain in gains.items() if gain > SMALLEST_DIFFERENCE]:
         sentences.append(f"In quick fits, further options gain {listed(gaining)}, which does not change this answer.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from catbayes import fairness, verdict
 from catbayes.comparison import compare
 from catbayes.contest import Contest
 from catbayes.design import observed_trials
+from catbayes.leaks import leak_cautions
 from catbayes.misfit import misfits, predictive_checks
 from catbayes.parallel import run_resumably
 from catbayes.point_fits import point_fit
@@ -97,10 +98,21 @@ class Findings:
         return columns.join(means, on="model")
 
     @cached_property
+    def _leaks(self) -> dict[str, list[str]]:
+        """Only format 1 let a formula give away the response."""
+        old = {name: own for name, own in self.settings.items() if own.format_version == 1}
+        return {name: found for name, own in old.items() if (found := leak_cautions(name, own.formulas, self.trials))}
+
+    @cached_property
+    def _doubt(self) -> str | None:
+        """Why the fits cannot be compared at all."""
+        if self._leaks:
+            return f"No verdict: a formula of {verdict.listed(self._leaks)} gives away the response."
+        return verdict.unconverged(self.comparison)
+
+    @cached_property
     def _headline(self) -> tuple[str, str | None]:
-        if doubt := verdict.unconverged(self.comparison):
-            return doubt, None
-        return fairness.answer(self.overall, self.rivals.accounts)
+        return (self._doubt, None) if self._doubt else fairness.answer(self.overall, self.rivals.accounts)
 
     @property
     def answer(self) -> str:
@@ -113,18 +125,18 @@ class Findings:
 
     @property
     def withheld(self) -> bool:
-        return not self.comparison["converged"].all() or bool(self.overall.needed)
+        return bool(self._doubt or self.overall.needed)
 
     @cached_property
     def condition_answers(self) -> dict[str, str]:
-        contests = self.rivals.by_condition if self.comparison["converged"].all() else {}
+        contests = {} if self._doubt else self.rivals.by_condition
         return {condition: fairness.answer(own, self.rivals.accounts)[0] for condition, own in contests.items()}
 
     @cached_property
     def cautions(self) -> list[str]:
         """What must be read together with the answer."""
         pareto, doubtful = verdict.pareto_note(self.comparison, self.n_responses)
-        missed = misfits(self.leader, self.checks) if self.comparison["converged"].all() else []
+        missed = chain(*self._leaks.values()) if self._doubt else misfits(self.leader, self.checks)
         unused = None if self.withheld else fairness.unused_gain(self.overall, self.trials)
         old = [name for name, fit in self.fits.items() if fit.attrs.get("sampler_revision", 1) < SAMPLER_REVISION]
         refit = (

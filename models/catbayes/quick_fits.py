@@ -164,7 +164,7 @@ def screen(fit: xr.DataTree, options: Sequence[str]) -> pd.DataFrame:
         try:
             variant = lend(account, chosen, fitted.trials)
             hierarchy = fitted if variant == fitted.settings else build_hierarchy(fitted.trials, variant)
-            hierarchy.check()
+            _ = hierarchy.layout
         except InputError:  # with these options, the model would pass a limit on its size
             continue
         simpler = [own for had, own in found.items() if set(had) < set(chosen)]

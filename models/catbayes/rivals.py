@@ -71,20 +71,23 @@ class Rivals:
         """A quick fit gives only a variant's gain over the most similar sampled one, so most of its error cancels."""
         responses = observed_trials(self.trials)
         unit = find_units(self.trials)[0][responses]
+        size, exact = np.bincount(unit)[unit], np.zeros(len(unit))
         sampled = {
-            loan: Entry(loan, name, self.fits[name]["scores"].dataset["elpd_loo"].values[responses], True)
+            loan: Entry(loan, name, self.fits[name]["scores"].dataset["elpd_loo"].values[responses], True, exact)
             for name, loan in self.loans.items()
             # Format 1 could lend what the user had ruled out, and what nobody else may then have.
             if self.fits[name] is self._plainest[loan.account] or set(loan.options) <= set(self.offers[loan.account])
         }
         estimated = []
         for account, table in self.screened.items():
-            quick = {Loan(account, tuple(str(name).split()[1:])): own.to_numpy() for name, own in table.items()}
+            quick = {
+                Loan(account, tuple(str(key).split()[1:])): own.to_numpy()[unit] / size for key, own in table.items()
+            }
             anchors = [loan for loan in quick if loan in sampled]
             for loan in [loan for loan in quick if anchors and loan not in sampled]:
                 anchor = anchors[int(np.argmin([len(set(own.options) ^ set(loan.options)) for own in anchors]))]
-                gain = (quick[loan] - quick[anchor])[unit] / np.bincount(unit)[unit]
-                estimated.append(Entry(loan, "_".join([account, *loan.options]), sampled[anchor].elpd + gain, False))
+                overshoot, name = quick[anchor] - sampled[anchor].elpd, "_".join([account, *loan.options])
+                estimated.append(Entry(loan, name, quick[loan] - overshoot, False, overshoot))
         return Contest([*sampled.values(), *estimated], self.trials["participant"].to_numpy()[responses])
 
     @cached_property
