@@ -101,7 +101,7 @@ def test_excel_finds_its_sheet_and_header(tmp_path):
     book = openpyxl.load_workbook(path)
     book.copy_worksheet(book["Data"])
     book.save(path)
-    with pytest.raises(InputError, match=r"'Data', 'Data Copy'.*--sheet"):
+    with pytest.raises(InputError, match=r"\[Data\].*\[Data Copy\].*--sheet"):
         read_trials(path)
     assert_clean(read_trials(path, sheet="data"))
 
@@ -169,7 +169,9 @@ def test_a_short_line_is_noted(tmp_path):
         ("\0\1\2\0\0", "t.csv", "is not text"),
         (CLEAN, "t.xlsx", "cannot be read as an Excel workbook"),
         (CLEAN, "t.parquet", "cannot be read as Parquet"),
-        (CLEAN, "t.xls", "Save it as CSV"),
+        (CLEAN, "t.xls", "end its name in .txt"),
+        (CLEAN, "t.rds", "cannot be read as R data"),
+        (CLEAN, "t.mat", "Save it as CSV"),
     ],
 )
 def test_bad_files(tmp_path, text, name, message):

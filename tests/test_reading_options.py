@@ -115,10 +115,6 @@ def test_a_filter_is_never_run(tmp_path):
     assert not marker.exists()
 
 
-def test_a_filter_that_names_an_absent_value_is_noted():
-    assert "'tset'" in read_trials(trials(), no_feedback="phase == tset").attrs["notes"][0]
-
-
 def test_filler_on_trials_without_feedback_is_no_category():
     table = read_trials(trials(feedback=["A", "B", "none", "B"]), no_feedback="phase == test")
     assert (categories(table), labels(table["feedback"])) == (["A", "B"], "AB-B")
@@ -159,7 +155,7 @@ def test_pooled_counts():
         ({}, {"respons": "r"}, "no reading option 'respons'. Did you mean 'response'"),
         ({}, {"run": "phaze"}, "no column 'phaze'.*--run.*Did you mean 'phase'"),
         ({}, {"keep": "age > 3"}, "no column 'age'"),
-        ({}, {"keep": "phase == tset"}, "No rows pass.*'train'"),
+        ({}, {"keep": "x1 > 3"}, "No rows pass 'x1 > 3'"),
         ({}, {"keep": "x1 == 1 or x1 == 2"}, "Cannot understand"),
         ({}, {"keep": "phase > 3"}, "'phase' must hold numbers"),
         ({}, {"standardise": "no"}, "true or false"),

@@ -147,6 +147,12 @@ def test_limits(monkeypatch, what):
         validate(trials())
 
 
+def test_a_text_feature_with_too_many_values():
+    words = pd.DataFrame({"participant": "p", "x1": [f"word{n}" for n in range(8000)], "category": ["A", "B"] * 4000})
+    with pytest.raises(InputError, match=r"64,000,000 pairs.*'x1' has 8,000 values"):
+        read_trials(words, text_features="x1", need_responses=False)
+
+
 def test_summary_counts():
     summary = summarise(trials(count=[1, 10, 100, 1000], condition=list("aabb")))
     assert summary.facts == {

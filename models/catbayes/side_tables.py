@@ -9,9 +9,11 @@ import pandas as pd
 from catbayes.design import scored_rows
 from catbayes.errors import InputError
 from catbayes.trials import cells
-from catbayes.trials.columns import find, name_key
-from catbayes.trials.files import from_frame, read_table
+from catbayes.trials.columns import UNNAMED, find, name_key
+from catbayes.trials.formats.frames import from_frame
+from catbayes.trials.formats.parts import Sought
 from catbayes.trials.options import ReadOptions
+from catbayes.trials.sources import read_side_table
 
 # What `point_fit` writes beside the parameters.
 _STATISTICS = ("loss", "n", "aic", "bic", "model", "criterion")
@@ -23,7 +25,8 @@ def _read(source: Any, what: str, wanted: set[str]) -> pd.DataFrame:
         return from_frame(source, f"The table of {what}")
     if not isinstance(source, str | Path) or not Path(source).is_file():
         raise InputError(f"There is no file of {what} at {str(source)!r}.")
-    return read_table(Path(source), Path(source).name, ReadOptions(), wanted, [])
+    table = read_side_table([Path(source).absolute()], ReadOptions(), Sought(wanted), [])
+    return table.loc[:, ~table.columns.str.fullmatch(UNNAMED)]  # row numbers, or notes beside the table
 
 
 def read_prototypes(source: Any) -> dict[str, dict[str, Any]]:

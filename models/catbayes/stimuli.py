@@ -57,7 +57,9 @@ def find_stimuli(trials: pd.DataFrame) -> Stimuli:
     for name in names:
         text = not pd.api.types.is_numeric_dtype(distinct[name])
         codes, levels = pd.factorize(distinct[name], sort=True)
-        blocks.append(np.eye(len(levels))[codes] if text else distinct[[name]].to_numpy(float))
+        blocks.append(
+            (codes[:, None] == np.arange(len(levels))).astype(float) if text else distinct[[name]].to_numpy(float)
+        )
         own.append(width + codes * text)
         columns.append(slice(width, width := width + blocks[-1].shape[1]))
         values[name] = list(levels) if text else None

@@ -1,6 +1,7 @@
 """Options that several commands share, and how they combine with a study file's."""
 
 import shlex
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
@@ -128,11 +129,18 @@ class Request:
         self.given = given
         self.study = checked_study(paths[0]) if len(paths) == 1 and paths[0].lower().endswith(".toml") else Study()
 
-    def trials(self, need_responses: bool = True) -> "pd.DataFrame":
-        from catbayes.trials import read_trials
+    def trials(self, need_responses: bool = True, *, facts: bool = False, err: bool = True) -> "pd.DataFrame":
+        """Read the trials, and print what was assumed and what looks wrong, after the `facts` if they are asked for."""
+        from catbayes.trials import read_trials, summarise
+        from catbayes.trials.messages import ReadingWarning
 
         options = {item.name: self.given[item.name] for item in fields(ReadOptions)}
-        return read_trials(self.given["trials"], need_responses=need_responses, **options)
+        with warnings.catch_warnings(action="ignore", category=ReadingWarning):  # the summary has them
+            trials = read_trials(self.given["trials"], need_responses=need_responses, **options)
+        summary = summarise(trials)
+        for text in [summary] if facts else summary.remarks:
+            click.echo(text, err=err)
+        return trials
 
     @property
     def model_options(self) -> dict[str, Any]:

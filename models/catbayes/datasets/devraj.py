@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from catbayes.caches import cache_folder
 from catbayes.datasets.design import N_STIMULI, N_TRIALS, session, stack
 from catbayes.errors import InputError
 from catbayes.trials import validate
@@ -110,9 +111,7 @@ def _download(experiment: int) -> _Records:
 
     pooch.get_logger().setLevel("WARNING")  # it would advise pinning the archive's hash
     try:
-        archive = pooch.retrieve(
-            ARCHIVE_URL, known_hash=None, fname=f"devraj2024-{COMMIT}.zip", path=pooch.os_cache("catbayes")
-        )
+        archive = pooch.retrieve(ARCHIVE_URL, known_hash=None, fname=f"devraj2024-{COMMIT}.zip", path=cache_folder(""))
     except OSError as error:
         raise InputError(f"Could not download {ARCHIVE_URL} ({type(error).__name__}). {_HOW_TO_GET}") from None
     try:

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from catbayes.errors import InputError
 from catbayes.trials.columns import plain_characters
@@ -16,8 +18,9 @@ from catbayes.trials.options import option
 
 EMPTY = ("", "na", "nan", "null", "n/a", "#n/a")
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-YES = ("1", "true", "t", "yes", "y", "correct", "right")
-NO = ("0", "false", "f", "no", "n", "incorrect", "wrong", "error")
+YES = ("1", "+1", "true", "t", "yes", "y", "correct", "right", "\u2713", "\u2714")
+NO = ("0", "-1", "false", "f", "no", "n", "incorrect", "wrong", "error", "\u2717", "\u2718")
+_USUAL_EMPTY = ("", "NA", "NaN", "null")
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
@@ -33,10 +36,13 @@ def spread(values: pd.Series, codes: np.ndarray, like: pd.Series) -> pd.Series:
 
 def tidy(values: pd.Series) -> pd.Series:
     """Text without stray spaces, with 1.0 as 1 and with the words for "empty" as missing."""
-    if values.str.contains("[^ -~]").any():
-        values = values.map(plain_characters, na_action="ignore").astype("str")
-    values = values.str.replace(r"\s+", " ", regex=True).str.strip()
-    values = values.str.replace(r"^(-?[0-9]+)\.0+$", r"\1", regex=True)
+    if (odd := values.str.contains(r"[^!-~]|\.0+$")).any():
+        own = values[odd]
+        if own.str.contains("[^ -~]").any():
+            own = own.map(plain_characters).astype("str")
+        own = own.str.replace(r"\s+", " ", regex=True).str.strip().str.replace(r"^(-?[0-9]+)\.0+$", r"\1", regex=True)
+        values = values.copy()
+        values[odd] = own.array
     return values.mask(values.str.lower().isin(EMPTY))
 
 
@@ -57,7 +63,8 @@ def labels(column: pd.Series, notes: list[str]) -> pd.Series:
     codes, values = distinct(column)
     values = tidy(values)
     key = values.str.lower()
-    if key.nunique() < values.nunique():
+    namesakes = key.isin(key[key != values])  # few, even among many values
+    if key[namesakes].nunique() < values[namesakes].nunique():
         uses = pd.Series(np.bincount(codes[codes >= 0], minlength=len(values))).groupby(values).sum()
         ranked = uses.sort_values(ascending=False, kind="stable").index.to_series()
         usual = key.map(ranked.groupby(ranked.str.lower()).first())
@@ -133,25 +140,53 @@ def whole_numbers(column: pd.Series, remedy: str = "Correct these cells.") -> pd
     return values.astype("int64")
 
 
+def verdicts(column: pd.Series) -> np.ndarray:
+    """1 where a cell says yes or right, -1 where it says no or wrong, and 0 elsewhere."""
+    key = keys(column).str.rstrip("!.")
+    return key.isin(YES).to_numpy(int) - key.isin(NO).to_numpy(int)
+
+
 def answers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Which rows say yes (or right), and which say no (or wrong). An empty cell says neither."""
-    key = keys(column)
-    yes, no = key.isin(YES).to_numpy(), key.isin(NO).to_numpy()
+    key, says = keys(column), verdicts(column)
+    yes, no = says > 0, says < 0
     other = key.notna().to_numpy() & ~yes & ~no
+    if key.eq("0").any():  # then -1 is a code for something else
+        other |= key.eq("-1").to_numpy()
     if other.any():
         raise InputError(
             f"Column {column.name!r} has {quoted(column[other].unique())} in {rows(column, other)}. "
-            "Use 1 and 0, true and false, yes and no, correct and incorrect, or right and wrong."
+            "Use 1 and 0, 1 and -1, true and false, yes and no, correct and incorrect, or right and wrong. "
+            f"If a value marks trials without feedback, say so with {option('no_feedback')}."
         )
     return yes, no
+
+
+def _plain_floats(words: pa.Array) -> np.ndarray | None:
+    """The quick way for the commonest column of a wide file: numbers that need no tidying."""
+    words = pc.if_else(pc.is_in(words, pa.array(_USUAL_EMPTY)), None, words)
+    if pc.max(pc.binary_length(pc.ascii_ltrim(words, "0123456789.-"))).as_py():
+        return None
+    if pc.any(pc.match_substring_regex(words.filter(pc.starts_with(words, "0")), "^0[0-9]")).as_py():
+        return None
+    try:
+        return words.cast("double").to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:  # dates, for example
+        return None
 
 
 def covariate(column: pd.Series, notes: list[str]) -> pd.Series:
     """Numbers where every cell is one, otherwise labels. Types other than text are the user's choice."""
     if not (column.dtype == object or isinstance(column.dtype, pd.StringDtype)):
         return column
-    values, other = parse_numbers(column)
-    # Leading zeros mark a code, such as the stimulus 001011.
-    if other.any() or tidy(distinct(column)[1]).str.match("0[0-9]").any():
-        return labels(column, notes)
-    return narrowed(values)
+    if (plain := _plain_floats(pa.array(column.astype("str")))) is not None:
+        return narrowed(pd.Series(plain, index=column.index))
+    remarks: list[str] = []
+    words = labels(column, remarks)
+    # The first cells settle most columns of words. Leading zeros mark a code, such as the stimulus 001011.
+    if words.iloc[:100].str.fullmatch(NUMBER, na=True).all() and not words.str.match("0[0-9]").any():
+        values, other = parse_numbers(words)
+        if not other.any():
+            return narrowed(values)
+    notes += remarks
+    return words

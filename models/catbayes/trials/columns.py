@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
 from catbayes.errors import InputError
 from catbayes.trials.messages import quoted
@@ -14,6 +15,7 @@ OUTCOMES = ("category", "feedback", "response")
 ROLES = (*LEADING, *OUTCOMES, "count")
 RESERVED = (*ROLES, "simulated")
 DEFAULT_FEATURE = re.compile(r"x\d+")
+UNNAMED = re.compile(r"column_\d+|Unnamed: \d+|\.\.\.\d+")  # as we, pandas and R call a column without a name
 
 # Full-width forms, the typeset minus, odd spaces and invisible marks. Unicode's own folding (NFKC)
 # goes too far: it would turn a 10 with a superscript 2 into 102.
@@ -32,7 +34,9 @@ def plain_characters(text: str) -> str:
 
 def name_key(name: object) -> str:
     """What is left of a column's name without letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", plain_characters(str(name))).casefold()
+    text = str(name)
+    words = (text if text.isascii() else plain_characters(text)).split()
+    return "".join(words).replace("_", "").replace("-", "").casefold()
 
 
 def find(columns: Iterable[str], name: str) -> str | None:
@@ -58,6 +62,28 @@ def require(columns: Iterable[str], name: str, asked_by: str) -> str:
             + f"The columns are {quoted(columns, 30)}."
         )
     return found
+
+
+def select(columns: list[str], patterns: tuple[str, ...], asked_by: str) -> dict[str, str]:
+    """The columns that names, patterns and ranges stand for, each with the name that it is to have."""
+    chosen: dict[str, str] = {}
+    for pattern in patterns:
+        if not find(columns, pattern) and ":" in pattern:
+            first, last = sorted(columns.index(require(columns, end, asked_by)) for end in pattern.split(":", 1))
+            chosen |= {column: column for column in columns[first : last + 1]}
+        elif not find(columns, pattern) and (
+            found := [column for column in columns if fnmatchcase(column.casefold(), pattern.casefold())]
+        ):
+            chosen |= {column: column for column in found}
+        else:
+            chosen[require(columns, pattern, asked_by)] = pattern
+    return chosen
+
+
+def alternatives(names: Iterable[str], columns: Iterable[str] = ()) -> list[str]:
+    """Names cut at their commas, except those that are a column's own."""
+    known = list(columns)
+    return [part.strip() for name in names for part in ([name] if find(known, name) else name.split(","))]
 
 
 def default_features(columns: Iterable[str]) -> list[str]:

@@ -12,9 +12,9 @@ import pandas as pd
 
 from catbayes.errors import InputError
 from catbayes.trials import cells
-from catbayes.trials.columns import require
-from catbayes.trials.messages import quoted
-from catbayes.trials.options import option
+from catbayes.trials.columns import find, require
+from catbayes.trials.messages import Remarks, quoted
+from catbayes.trials.options import ReadOptions, option
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _NEGATIONS = ("!=", "not in", "is not empty")
@@ -56,7 +56,64 @@ def parse(text: str, asked_by: str) -> list[Test]:
     return tests
 
 
-def matches(table: pd.DataFrame, text: str, asked_by: str, notes: list[str]) -> np.ndarray:
+class Filters:
+    """The filters of one reading. Each value is looked for in its column as first seen, before rows are dropped."""
+
+    def __init__(self, options: ReadOptions, remarks: Remarks) -> None:
+        self._options, self._remarks, self._waiting = options, remarks, list(options.keep)
+        self._unchecked = [
+            (asked_by, text, test)
+            for asked_by in ("keep", "no_feedback")
+            for text in getattr(options, asked_by)
+            for test in parse(text, asked_by)
+        ]
+
+    def keep(self, table: pd.DataFrame, finally_: bool = False) -> pd.DataFrame:
+        """The rows that pass the filters whose columns exist by now. `finally_`, all must."""
+        self._check(table)
+        for text in list(self._waiting):
+            if finally_ or all(find(table.columns, test.column) for test in parse(text, "keep")):
+                self._waiting.remove(text)
+                table = table[_matches(table, text, "keep")]
+                if table.empty:
+                    raise InputError(f"No rows pass {text!r}. Change {option('keep')}.")
+                coded = table.select_dtypes("category")
+                table = table.assign(**{name: coded[name].cat.remove_unused_categories() for name in coded})
+        return table
+
+    def untaught(self, table: pd.DataFrame) -> np.ndarray:
+        """Which rows had no feedback."""
+        self._check(table)
+        passed = [_matches(table, text, "no_feedback") for text in self._options.no_feedback]
+        return np.any([np.zeros(len(table), bool), *passed], axis=0)
+
+    def _check(self, table: pd.DataFrame) -> None:
+        for entry in list(self._unchecked):
+            asked_by, text, (name, relation, values) = entry
+            if found := find(table.columns, name):
+                self._unchecked.remove(entry)
+                if values and relation not in _ORDERINGS:
+                    self._check_values(table[found], values, f"The filter {text!r} in {option(asked_by)}")
+
+    def _check_values(self, column: pd.Series, values: list[str], subject: str) -> None:
+        there = cells.text(column).dropna().drop_duplicates()
+        key, sought = cells.keys(there), cells.keys(values)
+        absent = [
+            value for value, own in zip(values, sought, strict=True) if pd.notna(own) and not _equal(key, own).any()
+        ]
+        if absent:
+            say = self._remarks.stop if len(absent) == len(values) else self._remarks.warnings.append
+            say(
+                f"{subject} names {quoted(absent)}, but column {column.name!r} has only "
+                f"{quoted(cells.in_order(there), 20) or 'empty cells'}. Correct the filter, or leave it out."
+            )
+        if (
+            near := key.str.strip(".,;:!?'\"").isin(sought) & ~key.isin(sought) & ~key.str.fullmatch(cells.NUMBER)
+        ).any():
+            self._remarks.warnings.append(f"{subject} does not match {quoted(there[near])}. Check for a typing error.")
+
+
+def _matches(table: pd.DataFrame, text: str, asked_by: str) -> np.ndarray:
     """Which rows pass the filter."""
     passed = np.ones(len(table), dtype=bool)
     for name, relation, values in parse(text, asked_by):
@@ -64,18 +121,10 @@ def matches(table: pd.DataFrame, text: str, asked_by: str, notes: list[str]) -> 
         if relation in _ORDERINGS:
             remedy = f"The filter {text!r} compares numbers, so correct these cells or filter them out first."
             passed &= _ORDERINGS[relation](cells.numbers(column, remedy), float(values[0])).to_numpy()
-            continue
-        key = cells.keys(column)
-        hit = np.zeros(len(table), dtype=bool) if values else key.isna().to_numpy()
-        for value, sought in zip(values, cells.keys(values), strict=True):
-            equal = _equal(key, sought)
-            if not equal.any():
-                notes.append(
-                    f"The filter {text!r} names {value!r}, which is not among the values of "
-                    f"{column.name!r} ({quoted(cells.text(column).dropna().unique())})."
-                )
-            hit = hit | equal
-        passed &= hit != (relation in _NEGATIONS)
+        else:
+            key = cells.keys(column)
+            hit = np.any([_equal(key, sought) for sought in cells.keys(values or [None])], axis=0)
+            passed &= hit != (relation in _NEGATIONS)
     return passed
 
 

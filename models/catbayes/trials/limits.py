@@ -10,12 +10,17 @@ LIMITS = {
     "cells": 200_000_000,
     "features": 200,
     "categories": 100,
+    "pairs of a stimulus and a text value": 50_000_000,
 }
 
 
-def check_limit(what: str, size: int, subject: str, remedy: str = "Split the study into parts.") -> None:
+def check_limit(
+    what: str, size: int, subject: str, remedy: str = "Split the study into parts.", *, at_least: bool = False
+) -> None:
     if size > LIMITS[what]:
-        raise InputError(f"{subject} has {size:,} {what}; the limit is {LIMITS[what]:,}. {remedy}")
+        raise InputError(
+            f"{subject} has {'at least ' * at_least}{size:,} {what}; the limit is {LIMITS[what]:,}. {remedy}"
+        )
 
 
 def check_shape(rows: int, columns: int, subject: str) -> None:

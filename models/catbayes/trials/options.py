@@ -3,7 +3,6 @@
 This module imports nothing heavy, so that `--help` is quick.
 """
 
-import codecs
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -12,6 +11,8 @@ from catbayes.errors import InputError
 from catbayes.options import Flag, Options, Pairs, Several, Text, declare
 
 _WORD = Text(numbers=True)
+# These may name several columns, of which each trial fills one.
+ONE_OF_SEVERAL = ("response", "feedback", "category", "correct")
 
 
 def option(name: str) -> str:
@@ -53,19 +54,23 @@ class ReadOptions(Options):
     segment: str | None = _text("The numbered stage of learning.")
     stimulus: str | None = _text("The stimulus's label.")
     item_type: str | None = _text("The kind of stimulus, for plots.")
+    continued: bool = _flag("One ID in several files or sheets is one run that went on.")
+    people: str | None = _text("A table with a row per person, whose columns become covariates.", "FILE")
 
     features: tuple[str, ...] = _list("The features: names, patterns (dim*) or ranges (size:angle).")
     text_features: tuple[str, ...] = _list("Features whose values are names, which match or differ.")
     digits: str | None = _text("A string with one character per feature, such as 010011.")
     stimuli: tuple[str, ...] = _list(
-        "A stimulus table, joined on the columns that it shares with the trials.", "FILE", commas=False
+        "A stimulus table, joined on the columns that it shares with the trials, or a pattern for each person's own.",
+        "FILE",
+        commas=False,
     )
     standardise: bool = _flag("Give each numeric feature mean 0 and standard deviation 1.")
 
-    response: str | None = _text("The category chosen.")
-    feedback: str | None = _text("The category taught.")
-    category: str | None = _text("The correct answer.")
-    correct: str | None = _text("Feedback that said only right or wrong.")
+    response: tuple[str, ...] = _list("The category chosen. Of several columns, the one that is filled.", commas=False)
+    feedback: tuple[str, ...] = _list("The category taught.", commas=False)
+    category: tuple[str, ...] = _list("The correct answer.", commas=False)
+    correct: tuple[str, ...] = _list("Feedback that said only right or wrong.", commas=False)
     categories: tuple[str, ...] = _list("All the category labels, if not just those taught.", "LABELS")
     no_feedback: tuple[str, ...] = _list(
         "Trials that had no feedback, such as 'phase == test'.", "FILTER", commas=False
@@ -85,7 +90,7 @@ class ReadOptions(Options):
     )
 
     columns: tuple[str, ...] = _list("The names of the columns, for files without a header.", "NAMES")
-    sheet: str | None = _text("The Excel sheet that holds the trials.", "NAME")
+    sheet: str | None = _text("The one sheet, or R data frame, to read.", "NAME")
     separator: str | None = _text("What separates cells, if it is not recognised: ; or tab or space.", "MARK")
     decimal: str | None = _text("The decimal mark, . or , where the file leaves it in doubt.", "MARK")
     encoding: str | None = _text("The text encoding, if neither Unicode nor Western European.", "NAME")
@@ -99,6 +104,7 @@ class ReadOptions(Options):
     def given(self) -> dict[str, Any]:
         """The options that are set, as plain values for JSON or TOML."""
         values = {name: value for name, value in vars(self).items() if is_set(value)}
+        values |= {name: values[name][0] for name in ONE_OF_SEVERAL if len(values.get(name, ())) == 1}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
     def __post_init__(self) -> None:
@@ -116,9 +122,15 @@ class ReadOptions(Options):
         if self.delimiter and len(self.delimiter) > 1:
             raise InputError(f"{option('separator')} must be one character, 'tab' or 'space'.")
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")
         except LookupError:
             raise InputError(f"{option('encoding')} must be like cp1251, not {self.encoding!r}.") from None
+
+    @property
+    def response_columns(self) -> list[str]:
+        """The names of which a table of trials has at least one."""
+        named = [*self.response, *(part for name in self.response for part in name.split(",")), *self.counts.values()]
+        return named or ["response"]
 
     @property
     def delimiter(self) -> str | None:

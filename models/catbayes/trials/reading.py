@@ -1,6 +1,6 @@
 """From files as researchers save them to the canonical trial table."""
 
-import os
+import warnings
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -11,20 +11,19 @@ import numpy as np
 import pandas as pd
 
 from catbayes.errors import InputError
-from catbayes.trials import filters, splitting, stimuli
-from catbayes.trials.columns import ROLES, default_features, find, name_key, require
-from catbayes.trials.feedback import read_outcomes, unpool
-from catbayes.trials.files import from_frame, read_table
-from catbayes.trials.messages import counted, quoted
-from catbayes.trials.options import ReadOptions, is_set, option
-from catbayes.trials.roles import assign_roles
-from catbayes.trials.sources import expand, read_files
-from catbayes.trials.study import read_study
-from catbayes.trials.validation import validate
-
-type Location = str | os.PathLike[str]
-
-FILENAME = "filename"
+from catbayes.trials import filters, joins, mistakes, origins, splitting, stimuli
+from catbayes.trials.choosing import choose_trials
+from catbayes.trials.columns import ROLES, alternatives, default_features, find, name_key, require, select
+from catbayes.trials.feedback import read_outcomes, unpool, warn_of_other_responses
+from catbayes.trials.formats.frames import from_frame
+from catbayes.trials.formats.parts import Sought, Source
+from catbayes.trials.formats.readers import stack
+from catbayes.trials.messages import ReadingWarning, Remarks, counted, quoted
+from catbayes.trials.options import ONE_OF_SEVERAL, ReadOptions, option
+from catbayes.trials.roles import assign_roles, first_filled
+from catbayes.trials.sources import expand, open_files, repeatable, side_files
+from catbayes.trials.study import Location, locate, resolve
+from catbayes.trials.validation import canonical, is_canonical
 
 
 def read_trials(
@@ -35,8 +34,8 @@ def read_trials(
     Parameters
     ----------
     source
-        A CSV, text, Excel or Parquet file; a folder, pattern or list of them; a TOML study file;
-        or a DataFrame.
+        A text, JSON, Excel, OpenDocument, Parquet or R file; a folder, pattern or list of them; a TOML study
+        file; or a DataFrame.
     need_responses
         If false, the table may be a design that nobody has responded to.
     **options
@@ -45,133 +44,119 @@ def read_trials(
     Returns
     -------
     DataFrame
-        The canonical table. Its ``attrs`` hold the ``features``, ``notes`` on what was assumed, and
-        as ``source`` the ``[data]`` table of a study file that repeats the read.
+        The canonical table. Its ``attrs`` hold the ``features``, ``notes`` on what was assumed, any ``warnings``,
+        and as ``source`` the ``[data]`` table of a study file that repeats the read.
 
     Examples
     --------
     >>> read_trials("data/", participant="subject", features="size,angle", no_feedback="phase == test")
     """
     attrs: dict[str, Any] = deepcopy(source.attrs) if isinstance(source, pd.DataFrame) else {}
-    notes = attrs.setdefault("notes", [])
+    remarks = Remarks(attrs.setdefault("notes", []))
+    sources: list[Source] = []
     if isinstance(source, pd.DataFrame):
-        _, settings = _locate([], options)
-        table = from_frame(source, "The table")
+        _, settings = locate([], options)
+        table, file_column = from_frame(source, "The table"), ""
         if settings.given() or "source" not in attrs:
             attrs["source"] = settings.given()
     else:
-        paths, settings = _resolve(source, options)
-        attrs["source"] = {"path": str(paths[0]) if len(paths) == 1 else list(map(str, paths))}
-        attrs["source"] |= settings.given()
-        if (study := _paths(source, "")[0]).suffix.lower() == ".toml":
-            attrs["study"] = str(study.expanduser().absolute())
-        table, settings = _load(paths, settings, notes)
+        paths, settings, study, remarks.repeating = resolve(source, options)
+        files = expand(paths, remarks, side_files(settings))
+        attrs["source"] = {"path": repeatable(paths, files)} | settings.given()
+        attrs |= {"study": str(study)} if study else {}
+        table, sources, file_column, settings = _load(files, settings, remarks)
+    settled = is_canonical(table, attrs) and not any(getattr(settings, role) for role in ONE_OF_SEVERAL)
 
-    table, joined = _prepare_rows(table, settings, notes)
-    table = _prepare_columns(table, settings, joined, attrs)
+    pending = filters.Filters(settings, remarks)
+    table, joined = _prepare_rows(table, sources, settings, pending, remarks)
+    if not table.empty:  # or validation says so
+        table, untaught, marks = _prepare_columns(table, settings, pending, joined, attrs)
+        table = origins.join_sessions(table, sources, file_column, settings, remarks)
+        warn_of_other_responses(table, settings, remarks)
+        if not need_responses and settings.categories and not {"feedback", "category"} & set(table):
+            table["feedback"] = np.nan  # test items alone
+        table, depends = read_outcomes(table, settings, marks, untaught, settled, remarks.notes)
+        attrs |= {"feedback_depends_on_response": True} if depends else {}
     table.attrs = attrs
-    table = validate(table, need_responses=need_responses)
+    table = canonical(table, need_responses=need_responses)
+    if not settled:
+        _question_roles(table, settings, remarks)
+    for warning in remarks.warnings:
+        warnings.warn(warning, ReadingWarning, stacklevel=2)
+        table.attrs["warnings"] = list(dict.fromkeys([*table.attrs.get("warnings", []), warning]))
     return stimuli.standardise(table) if settings.standardise else table
 
 
-def _resolve(source: Any, given: dict[str, Any]) -> tuple[list[Path], ReadOptions]:
-    """The data's paths and the options, from a study file if the source is one."""
-    paths = _paths(source, "The source of trials")
-    if len(paths) != 1 or paths[0].suffix.lower() != ".toml":
-        return _locate(paths, given)
-    data = read_study(paths[0].expanduser())["data"]
-    if "path" not in data:
-        raise InputError(f'The [data] table of {paths[0]} has no path. Add a line like path = "trials.csv".')
-    files = _paths(data.pop("path"), f"The path in {paths[0]}")
-    home = paths[0].parent / Path(ReadOptions.of(data).folder or "").expanduser()
-    overrides = {name: value for name, value in given.items() if is_set(value)}
-    if "stimuli" in overrides:  # typed outside the study file, so not relative to it
-        overrides["stimuli"] = _locate([], given)[1].stimuli
-    return _locate(files, data | {"folder": home} | overrides)
-
-
-def _paths(source: Any, subject: str) -> list[Path]:
-    try:
-        return [Path(item) for item in ([source] if isinstance(source, str | os.PathLike) else source)]
-    except TypeError:
-        raise InputError(f"{subject} must be a path or a list of paths, not {source!r}.") from None
-
-
-def _locate(paths: list[Path], given: dict[str, Any]) -> tuple[list[Path], ReadOptions]:
-    """Paths made absolute, so that the recorded options repeat the read from anywhere."""
-    options = ReadOptions.of(given)
-
-    def absolute(path: str | Path) -> Path:
-        folder = Path(options.folder or "").expanduser()
-        return Path(os.path.normpath((folder / Path(path).expanduser()).absolute()))
-
-    tables = tuple(str(absolute(path)) for path in options.stimuli)
-    return [absolute(path) for path in paths], replace(options, stimuli=tables, folder=None)
-
-
-def _named_columns(options: ReadOptions) -> set[str]:
-    """Every column that the options mention."""
+def _named_columns(options: ReadOptions) -> list[set[str]]:
+    """Every column that the options mention. Those that stand in for one another share a set."""
     names = {*options.split, *options.counts.values()}
-    for field in (*ROLES, "features", "text_features", "digits", "correct"):
+    for field in {*ROLES, "features", "text_features", "digits"} - {*ONE_OF_SEVERAL}:
         value = getattr(options, field) or ()
         names.update([value] if isinstance(value, str) else value)
     for field in ("keep", "no_feedback"):
         names.update(test.column for text in getattr(options, field) for test in filters.parse(text, field))
-    return names
+    groups = [{*getattr(options, field), *alternatives(getattr(options, field))} for field in ONE_OF_SEVERAL]
+    return [*({name} for name in sorted(names)), *filter(None, groups)]
 
 
-def _load(paths: list[Path], options: ReadOptions, notes: list[str]) -> tuple[pd.DataFrame, ReadOptions]:
-    files = expand(paths)
-    named = _named_columns(options)
-    table, stems = read_files(files, options, {*ROLES, *named}, notes)
+def _load(
+    files: list[Path], options: ReadOptions, remarks: Remarks
+) -> tuple[pd.DataFrame, list[Source], str, ReadOptions]:
+    """The files' trials, their sources, the name that stands for a row's file, and the options that then apply."""
+    ignored = set(map(name_key, options.ignore))
+    needs = [set(map(name_key, names)) for names in _named_columns(options)]
+    named = set().union(*needs)
+    needs += [{key} for role in ROLES if not getattr(options, role) and (key := name_key(role)) not in ignored | named]
+    sought = Sought({*ROLES, *named}, options.response_columns)
+    parts = choose_trials(open_files(files, options, sought), needs, options, remarks)
+    table, sources = stack(parts, remarks.notes), [part.source for part in parts]
+
+    file_column = origins.file_column(table)
     unnamed = not (options.participant or find(table.columns, "participant"))
-    if len(files) > 1 and unnamed and not any("{participant" in text for text in options.split.values()):
-        options = replace(options, participant=(FILENAME,))
-        named.add(FILENAME)
-        notes.append("There is no participant column, so each file is taken to be one person.")
-    if FILENAME in map(name_key, named) and not find(table.columns, FILENAME):
-        table[FILENAME] = stems
-    return table, options
+    if (
+        max(len(files), len(parts)) > 1
+        and unnamed
+        and not any("{participant" in text for text in options.split.values())
+    ):
+        by_file = len(parts) == 1 or len({source.path for source in sources}) > 1
+        options = replace(options, participant=(file_column if by_file else origins.SHEET,))
+        remarks.notes.append(
+            f"There is no participant column, so each {'file' if by_file else 'sheet'} is taken to be one person."
+        )
+    stems = [source.stem for source in sources]
+    for name, values in {
+        "filename": stems,
+        "data_file": stems,
+        origins.SHEET: [source.sheet or source.stem for source in sources],
+    }.items():
+        if (name_key(name) in named or name in options.participant) and not find(table.columns, name):
+            table[name] = origins.by_row(table, values)
+    return table, sources, file_column, options
 
 
-def _prepare_rows(table: pd.DataFrame, options: ReadOptions, notes: list[str]) -> tuple[pd.DataFrame, list[str]]:
-    """The rows to keep, with the columns that splitting and stimulus tables add, and the latter's names."""
-    before = len(table)
+def _prepare_rows(
+    table: pd.DataFrame, sources: list[Source], options: ReadOptions, pending: filters.Filters, remarks: Remarks
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows to keep, with the columns that splitting and side tables add, and those that describe stimuli."""
+    before, named = len(table), set[str]().union(*_named_columns(options))
     # Filters apply as soon as their columns exist, so that unwanted rows cannot cause errors.
-    table, waiting = _keep(table, options.keep, notes)
+    table = pending.keep(table)
     for name, pattern in options.split.items():
-        table = _add(table, splitting.by_pattern(table[require(table.columns, name, "split")], pattern), "split")
-        table, waiting = _keep(table, waiting, notes)
+        new = splitting.by_pattern(table[require(table.columns, name, "split")], pattern)
+        table = pending.keep(_add(table, new, "split"))
+    if options.people:
+        table = pending.keep(joins.join_people(table, options, named, remarks))
     joined: list[str] = []
-    for path in map(Path, options.stimuli):
-        wanted = {*table.columns, "stimulus", *_named_columns(options)}
-        plain = ReadOptions(decimal=options.decimal, encoding=options.encoding)
-        described = read_table(path, path.name, plain, wanted, notes)
-        table, added = stimuli.join(table, described, path.name, options, notes)
-        table, waiting = _keep(table, waiting, notes)
+    for pattern in options.stimuli:
+        table, added = joins.join_stimuli(table, pattern, sources, options, named, remarks)
+        table = pending.keep(table)
         joined += added
-    for text in waiting:
-        filters.matches(table, text, "keep", notes)  # names the column that never appeared
+    table = pending.keep(table, finally_=True)
     if options.keep:
-        notes.append(f"Left out {counted(before - len(table), 'row')}, to keep {quoted(options.keep)}.")
+        remarks.notes.append(f"Left out {counted(before - len(table), 'row')}, to keep {quoted(options.keep)}.")
+    if sources and len(idle := np.setdiff1d(range(len(sources)), table.index.codes[0])):
+        remarks.notes.append(f"No trial is left of {quoted((sources[code].name for code in idle), 10)}.")
     return table, joined
-
-
-def _keep(table: pd.DataFrame, texts: Sequence[str], notes: list[str]) -> tuple[pd.DataFrame, list[str]]:
-    """The rows that pass the filters which can be applied, and the filters that cannot yet."""
-    waiting = []
-    for text in texts:
-        if not all(find(table.columns, test.column) for test in filters.parse(text, "keep")):
-            waiting.append(text)
-            continue
-        remarks: list[str] = []
-        table = table[filters.matches(table, text, "keep", remarks)]
-        if table.empty:
-            raise InputError(" ".join([f"No rows pass {text!r}.", *remarks, f"Change {option('keep')}."]))
-        notes += remarks
-        coded = table.select_dtypes("category")
-        table = table.assign(**{name: coded[name].cat.remove_unused_categories() for name in coded})
-    return table, waiting
 
 
 def _add(table: pd.DataFrame, new: pd.DataFrame, asked_by: str) -> pd.DataFrame:
@@ -181,22 +166,22 @@ def _add(table: pd.DataFrame, new: pd.DataFrame, asked_by: str) -> pd.DataFrame:
 
 
 def _prepare_columns(
-    table: pd.DataFrame, options: ReadOptions, joined: list[str], attrs: dict[str, Any]
-) -> pd.DataFrame:
-    """The table with default column names, and in `attrs` what validation needs to know about it."""
+    table: pd.DataFrame, options: ReadOptions, pending: filters.Filters, joined: list[str], attrs: dict[str, Any]
+) -> tuple[pd.DataFrame, np.ndarray, pd.Series | None]:
+    """The table with default column names, the rows without feedback, and any right/wrong feedback.
+
+    What validation needs to know about the table goes in `attrs`.
+    """
     notes = attrs["notes"]
-    if table.empty:
-        return table  # validation says so
     if options.counts:
         table = unpool(table, options.counts)
-    untaught = np.zeros(len(table), dtype=bool)
-    for text in options.no_feedback:
-        untaught |= filters.matches(table, text, "no_feedback", notes)
-    marks = table[require(table.columns, options.correct, "correct")] if options.correct else None
+    untaught = pending.untaught(table)
+    marks = first_filled(table, options, "correct") if options.correct else None
+    ignored = list(select(list(table.columns), options.ignore, "ignore"))
+    aside, table = table[ignored], table.drop(columns=ignored)
     if options.digits:
-        characters = splitting.by_character(table[require(table.columns, options.digits, "digits")], notes)
-    table = table.drop(columns=list(stimuli.select(list(table.columns), options.ignore, "ignore")))
-    if options.digits:
+        whole = pd.concat([table, aside], axis=1) if find(ignored, options.digits) else table
+        characters = splitting.by_character(whole[require(whole.columns, options.digits, "digits")], notes)
         table = _add(table, characters, "digits")
         if options.features:
             options = replace(options, features=(*characters.columns, *options.features))
@@ -204,11 +189,26 @@ def _prepare_columns(
     known = default_features(table.columns) if options.digits else attrs.get("features", [])
     table, attrs["features"], text_features = stimuli.choose_features(table, options, known, joined, notes)
     attrs["text_features"] = [*attrs.get("text_features", []), *text_features]
-    table = assign_roles(table, options, notes)
+    table = assign_roles(table, aside, options, notes)
     if "count" in table and "participant" not in table:
         table["participant"] = table.get("condition", "pooled")
         notes.append("The counts are pooled, so each condition is treated as one participant.")
-    table, depends = read_outcomes(table, options, marks, untaught, notes)
-    if depends:
-        attrs["feedback_depends_on_response"] = True
-    return table
+    return table, untaught, marks
+
+
+def _question_roles(table: pd.DataFrame, options: ReadOptions, remarks: Remarks) -> None:
+    """Say what a column does that has its role by its name alone, and stop where that is probably not meant."""
+    found = []
+    if not (options.correct or options.categories or remarks.repeating):  # the summary warns of it in any case
+        from_category = any("no feedback column" in note for note in table.attrs["notes"])
+        given = options.category if from_category else options.feedback
+        column = ",".join(given) or ("category" if from_category else "feedback")
+        found.append(mistakes.right_or_wrong(table, column, leave_out=name_key(column) == "category"))
+    if "count" in table and not (options.count or options.counts):
+        table.attrs["notes"].append("By its name, column 'count' makes each row stand for that many responses.")
+        found.append(mistakes.counter(table))
+    if "run" in table and not options.run:
+        table.attrs["notes"].append("By its name, column 'run' makes memory and the clock start afresh in each run.")
+        found.append(mistakes.continued_runs(table))
+    for message in filter(None, found):
+        remarks.stop(message)

@@ -1,37 +1,54 @@
-"""Which files a source stands for, and one table from all of them."""
+"""Which files a source stands for, and opening them."""
 
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from catbayes.errors import InputError
-from catbayes.trials.columns import find
-from catbayes.trials.files import SUFFIXES, read_table
-from catbayes.trials.limits import check_limit, check_shape
-from catbayes.trials.messages import counted, quoted
+from catbayes.ledger import is_listed
+from catbayes.trials import choosing
+from catbayes.trials.formats.parts import Part, Sought, Source
+from catbayes.trials.formats.readers import SUFFIXES, read_parts, stack
+from catbayes.trials.limits import check_limit
+from catbayes.trials.messages import Remarks, quoted
 from catbayes.trials.options import ReadOptions
 
+# What a folder stands for in a file that repeats a run. Such a file lists any others by name.
+_ALWAYS_READ = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".parquet", ".pq")
+_JATOS = "study_result_*/comp-result_*/data.txt"
 
-def expand(sources: Iterable[Path]) -> list[Path]:
+
+def expand(sources: Iterable[Path], remarks: Remarks, side_tables: Collection[Path] = ()) -> list[Path]:
     """The files that paths, folders and patterns name, each once."""
     files: list[Path] = []
     for source in sources:
-        if source.is_dir():
-            found = [path for path in source.iterdir() if path.suffix.lower() in SUFFIXES]
-        elif source.exists():
+        if source.is_file():
             files.append(source)
             continue
+        if source.is_dir():
+            nested = [] if remarks.repeating else list(source.glob(_JATOS))
+            there = [path for path in source.iterdir() if not (nested and path.match("study_result_*"))] + nested
         else:
-            found = [Path(path) for path in glob.glob(str(source), recursive=True)]  # noqa: PTH207
+            there = [Path(path) for path in glob.glob(str(source), recursive=True)]  # noqa: PTH207
         # Hidden files and Office's lock files lie beside the data.
-        found = [path for path in found if path.is_file() and not path.name.startswith((".", "~$"))]
+        there = [path for path in there if not path.name.startswith((".", "~$")) and path not in side_tables]
+        check_limit("files", len(there), str(source))
+        suffixes = _ALWAYS_READ if remarks.repeating else SUFFIXES
+        found = [path for path in there if path.is_file() and (path.suffix.lower() in suffixes or not source.is_dir())]
+        found = [path for path in found if not is_listed(path)] or found
         if not found:
-            kinds = f" It has no file ending in {', '.join(SUFFIXES)}." if source.is_dir() else ""
-            raise InputError(f"There is no data file at {source}.{kinds} Check the path.")
+            kinds = (
+                f" It has no file ending in {', '.join(SUFFIXES)}. "
+                f"For its subfolders, give a pattern such as {str(source / '**' / '*.csv')!r}."
+            )
+            raise InputError(f"There is no data file at {source}.{kinds * source.is_dir()} Check the path.")
+        if others := sorted(set(there) - set(found), key=_natural):
+            names = (path.name + "/" * path.is_dir() for path in others)
+            remarks.notes.append(f"Passed over as folders, results or files of other formats: {quoted(names, 10)}.")
         files += sorted(found, key=_natural)
     files = list(dict.fromkeys(files))
     if not files:
@@ -41,43 +58,37 @@ def expand(sources: Iterable[Path]) -> list[Path]:
     return files
 
 
-def read_files(
-    files: list[Path], options: ReadOptions, wanted: set[str], notes: list[str]
-) -> tuple[pd.DataFrame, pd.Series]:
-    """The files' rows in one table, and for each row its file's name without the extension."""
+def repeatable(paths: list[Path], files: list[Path]) -> str | list[str]:
+    """The `path` of a study file that reads the same files again."""
+    folders = {path for path in paths if path.is_dir()}
+    if folders and any(path.suffix.lower() not in _ALWAYS_READ or path.parent not in folders for path in files):
+        paths = files
+    return str(paths[0]) if len(paths) == 1 else list(map(str, paths))
+
+
+def side_files(options: ReadOptions) -> list[Path]:
+    """The tables of stimuli and people, which may lie among the trials' files."""
+    paths = [Path(path) for path in (*options.stimuli, options.people) if path]
+    return expand(paths, Remarks()) if paths else []
+
+
+def open_files(files: list[Path], options: ReadOptions, sought: Sought) -> list[list[Part]]:
+    """Each file's tables."""
     root = os.path.commonpath([path.parent for path in files])
-    names = [path.relative_to(root) for path in files]
-    tables: list[pd.DataFrame] = []
-    columns: list[str] = []
-    rows = 0
-    for path, name in zip(files, names, strict=True):
-        table = read_table(path, name.as_posix(), options, wanted, notes)
-        if tables and list(table.columns) != columns:
-            table.columns = [find(columns, column) or column for column in table]
-        columns += [column for column in table if column not in columns]
-        tables.append(table)
-        rows += len(table)
-        check_shape(rows, len(columns), "The study")
-    _check_same_columns(tables, names, columns, wanted, notes)
-    stems = pd.Series([name.with_suffix("").as_posix() for name in names])
-    joined = pd.concat(tables)
-    return joined, stems.repeat([len(table) for table in tables]).set_axis(joined.index)
+    return [read_parts(Source(path, path.relative_to(root).as_posix(), options, sought)) for path in files]
 
 
-def _check_same_columns(
-    tables: list[pd.DataFrame], names: list[Path], columns: list[str], wanted: set[str], notes: list[str]
-) -> None:
-    """A column that only some files have would silently become empty cells in the others."""
-    needed = {find(columns, name) for name in wanted if name not in columns} | wanted
-    for column in columns:
-        lacking = [name for name, table in zip(names, tables, strict=True) if column not in table]
-        if lacking and column in needed:
-            raise InputError(
-                f"Column {column!r} is missing from {quoted(lacking)}, though other files have it. "
-                "Add it, or name only the files of trials, with a pattern such as 'sub*.csv'."
-            )
-        if lacking:
-            notes.append(f"Column {column!r} is missing from {counted(len(lacking), 'file')}.")
+def read_side_table(files: list[Path], options: ReadOptions, sought: Sought, notes: list[str]) -> pd.DataFrame:
+    """A table that goes with the trials. Of a workbook, the sheet without responses that has most columns sought."""
+    parts = []
+    for sheets in open_files(files, ReadOptions(decimal=options.decimal, encoding=options.encoding), sought):
+        best = choosing.best([part for part in sheets if not part.has_responses] or sheets)
+        if len(best) > 1 and best[0].read:
+            raise InputError(f"The table could be {choosing.names(best)}. Save the right one in a file of its own.")
+        parts.append(best[0])
+        if len(sheets) > 1:
+            notes.append(f"Of the sheets of {best[0].source.file}, {best[0].source.sheet!r} was read as a side table.")
+    return stack(parts, notes)
 
 
 def _natural(path: Path) -> list[str | int]:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from catbayes.trials.columns import RESERVED
 from catbayes.trials.messages import counted, listing
 from catbayes.trials.suspicions import accuracy, suspicions, weights
-from catbayes.trials.validation import categories, features, validate
+from catbayes.trials.validation import canonical, categories, features, is_canonical
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,18 @@ class Summary:
     def __str__(self) -> str:
         width = max(map(len, self.facts)) + 2
         lines = [f"{label.capitalize():<{width}}{value}" for label, value in self.facts.items()]
-        lines += [f"Note: {note}" for note in self.notes]
-        lines += [f"Warning: {warning}" for warning in self.warnings]
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.remarks])
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*(f"Note: {note}" for note in self.notes), *(f"Warning: {warning}" for warning in self.warnings)]
 
 
 def summarise(table: pd.DataFrame) -> Summary:
     """Describe a trial table, which need not have responses."""
-    table = validate(table, need_responses=False)
+    if isinstance(table, pd.DataFrame) and is_canonical(table, table.attrs) and "features" in table.attrs:
+        table = table.filter([*RESERVED, *table.attrs["features"]])  # covariates may be many, and play no part
+    table = canonical(table, need_responses=False)
     weight = weights(table)
     facts = {
         "people": _people(table),
@@ -40,7 +45,9 @@ def summarise(table: pd.DataFrame) -> Summary:
         "features": listing((_feature(table[name]) for name in features(table)), 20),
         "accuracy": _accuracy(table),
     }
-    return Summary(facts, [*table.attrs["notes"], *_design_notes(table)], suspicions(table))
+    return Summary(
+        facts, [*table.attrs["notes"], *_design_notes(table)], [*table.attrs.get("warnings", []), *suspicions(table)]
+    )
 
 
 def _people(table: pd.DataFrame) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from catbayes.trials import cells
+from catbayes.trials import mistakes
 from catbayes.trials.messages import quoted
 from catbayes.trials.options import option
 from catbayes.trials.validation import categories, features
@@ -96,26 +96,8 @@ def _swap_warning(evidence: str) -> str:
 
 
 def _right_wrong(table: pd.DataFrame) -> Iterator[str]:
-    """Feedback of 0 and 1 can pass for category labels when it means wrong and right."""
-    seen = table[table["response"].notna() & table["feedback"].notna()]
-    key = cells.keys(seen["feedback"])
-    if len(seen) < _ENOUGH or not key.isin([*cells.YES, *cells.NO]).all() or key.nunique() < 2:
-        return
-    right = key.isin(cells.YES)
-    if "category" in seen:
-        agrees = (right == (seen["response"] == seen["category"])).all()
-        looks_so = agrees and (seen["feedback"] != seen["category"]).any()
-    else:
-        # Read as right/wrong it would give each stimulus one label, and read as labels it does not.
-        implied = seen["response"].cat.codes.where(right, 1 - seen["response"].cat.codes)
-        items = [seen[name] for name in ("participant", "run", *features(table)) if name in seen]
-        varied = (pd.DataFrame({"implied": implied, "given": right}).groupby(items).nunique() > 1).sum()
-        looks_so = varied["implied"] == 0 and varied["given"] >= 3
-    if looks_so:
-        yield (
-            "Column 'feedback' seems to say right or wrong, not which category was taught. "
-            f"If so, name it with {option('correct')}."
-        )
+    if mistake := mistakes.right_or_wrong(table):
+        yield mistake
 
 
 def _unused_categories(table: pd.DataFrame) -> Iterator[str]:

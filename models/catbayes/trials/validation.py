@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from catbayes.errors import InputError
-from catbayes.trials import cells, clock, outcomes
+from catbayes.trials import cells, clock, mistakes, outcomes
 from catbayes.trials.columns import LEADING, OUTCOMES, RESERVED, check_distinct, default_features, find
-from catbayes.trials.limits import check_limit, check_shape
+from catbayes.trials.limits import LIMITS, check_limit, check_shape
 from catbayes.trials.messages import quoted, rows
 from catbayes.trials.options import option
 
@@ -29,6 +30,31 @@ def validate(table: pd.DataFrame, *, need_responses: bool = True) -> pd.DataFram
     InputError
         Naming the column, the rows and the remedy.
     """
+    checked = canonical(table, need_responses=need_responses)
+    if not is_canonical(table, table.attrs) and (
+        mistake := mistakes.right_or_wrong(checked) or mistakes.counter(checked)
+    ):
+        raise InputError(f"{mistake} In Python, these are options of read_trials, which also takes a DataFrame.")
+    return checked
+
+
+def is_canonical(table: pd.DataFrame, attrs: dict[str, Any]) -> bool:
+    """Whether a table, or the file that it was written to, has been through `canonical`. Its columns are then meant."""
+    names = list(table.columns)
+    if (
+        "feedback" in names
+        and isinstance(getattr(table["feedback"], "dtype", None), pd.CategoricalDtype)
+        and "text_features" in attrs
+    ):
+        return True
+    leading, last = ([name for name in roles if name in names] for roles in (LEADING, (*OUTCOMES, "count")))
+    if not {"participant", "trial", "segment", "feedback", "response"} <= {*names}:
+        return False
+    return names[: len(leading)] == leading and names[names.index(last[0]) :][: len(last)] == last
+
+
+def canonical(table: pd.DataFrame, *, need_responses: bool = True) -> pd.DataFrame:
+    """`validate`, without questioning what the columns mean."""
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"Expected a DataFrame, not {type(table).__name__}. Read files with read_trials.")
     attrs = deepcopy(table.attrs)
@@ -50,6 +76,7 @@ def validate(table: pd.DataFrame, *, need_responses: bool = True) -> pd.DataFram
             table[name] = cells.labels(table[name], notes)
     for name in names:
         table[name] = cells.filled(_feature(table[name], name in attrs.get("text_features", ()), notes))
+    _check_text_values(table, names)
     _encode_outcomes(table, notes)
     if "count" in table:
         _read_counts(table)
@@ -146,6 +173,19 @@ def _feature(column: pd.Series, declared_text: bool, notes: list[str]) -> pd.Ser
     )
 
 
+def _check_text_values(table: pd.DataFrame, names: list[str]) -> None:
+    """The models give every stimulus of a run a number for each value of a text feature."""
+    what = "pairs of a stimulus and a text value"
+    values = table[names].select_dtypes("str").nunique()
+    if len(table) * values.sum() > LIMITS[what]:
+        stimuli = (~table.duplicated([name for name in ("participant", "run", *names) if name in table])).sum()
+        remedy = (
+            f"Feature {values.idxmax()!r} has {values.max():,} values: if it only names the stimuli, "
+            f"leave it out of {option('features')} and {option('text_features')}."
+        )
+        check_limit(what, stimuli * values.sum(), "The table", remedy)
+
+
 def _categories(table: pd.DataFrame, notes: list[str]) -> list[str]:
     taught = [table[name] for name in ("category", "feedback") if name in table]
     if not taught:
@@ -172,7 +212,7 @@ def _encode_outcomes(table: pd.DataFrame, notes: list[str]) -> None:
             table[name] = outcomes.encode(table[name], names)[0]
     if "response" not in table:
         table["response"] = np.nan
-    table["response"] = outcomes.responses(table["response"], names)
+    table["response"] = outcomes.responses(table, names)
 
 
 def _read_counts(table: pd.DataFrame) -> None:

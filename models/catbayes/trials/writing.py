@@ -10,6 +10,7 @@ from catbayes.trials.cells import NUMBER
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first. Text that already
 # has apostrophes there gets one more, so that reading can always take exactly one away.
 _FORMULA = r"'*\s*[=+@-]"
+ESCAPED = f"^'({_FORMULA})"
 
 
 def write_csv(table: pd.DataFrame, target: str | PathLike[str] | IO[str]) -> None:
@@ -19,11 +20,6 @@ def write_csv(table: pd.DataFrame, target: str | PathLike[str] | IO[str]) -> Non
         if dtype.kind in "OU":
             safe.isetitem(position, _escape(table.iloc[:, position]).array)
     safe.to_csv(target, index=False, lineterminator="\n")
-
-
-def unescape(values: pd.Series) -> pd.Series:
-    """Text as it was before `write_csv`."""
-    return values.str.replace(f"^'({_FORMULA})", r"\1", regex=True)
 
 
 def _escape(column: pd.Series) -> pd.Series:
