@@ -194,7 +194,7 @@ def _features_on(size: str, trials: pd.DataFrame) -> None:
 
     hierarchy = hierarchy_of(fit)
     ours = seconds(lambda: trial_scores(hierarchy, posterior_vectors(fit, hierarchy), 1.0))
-    one = cb.log_likelihood(fit, "0").isel(observation=slice(27, None), missing_dims="ignore")
+    one = cb.log_likelihood(fit, "0")
     theirs = seconds(lambda: az.loo(one, reff=1.0)) * len(trials) / one["log_likelihood"].sizes["observation"]
     show("  LOO and WAIC", f"{ours:.2f} s; az.loo {theirs:.1f} s, from one person")
 
