@@ -16,12 +16,14 @@ from scipy.special import softmax
 import catbayes
 from catbayes import InputError, ModeStep, build_model
 from catbayes.prediction import unit_probabilities
-from catbayes.sampling.bridge import bridging
 from catbayes.sampling.curves import curve_log_likelihood, curves_for, measure, place_knots
 from catbayes.sampling.glides import Glider
-from catbayes.sampling.population_moves import log_hyperprior, unit_population
+from catbayes.sampling.mode_jumps import Mode as PopulationMode
+from catbayes.sampling.mode_jumps import ModeJumps
+from catbayes.sampling.population_moves import add_person_effect, log_hyperprior, unit_population
 from catbayes.sampling.sampler import Sampler
 from catbayes.sampling.sites import log_population
+from catbayes.sampling.state import Draws, flattened
 from catbayes.sampling.variables import population_variables
 from catbayes.trials import validate
 from designs import finite_differences, small_design, small_fit, small_study
@@ -48,32 +50,40 @@ REPLACED = {
 
 
 @njit
-def population_density(population, vector, units):
+def population_density(population, vector, units, people):
     """What the moves add to the log-likelihood. Their parts can only be called from compiled code."""
     total, mean, sd = log_hyperprior(population, vector), np.empty(units.shape[1]), np.empty(units.shape[1])
     for unit in range(len(units)):
         unit_population(population, vector, unit, mean, sd)
+        add_person_effect(population, people, unit, mean)
         total += log_population(units[unit], mean, sd)
+    for effect in people:
+        total += log_population(effect, 0 * mean, vector[population.person_sd])
     return total
 
 
-@pytest.mark.parametrize(("priors", "tolerance"), [({}, 1e-8), (REPLACED, 1e-5)])
-def test_the_moves_target_the_models_own_density(priors, tolerance):
+@pytest.mark.parametrize(
+    ("priors", "within", "tolerance"), [({}, False, 1e-8), ({}, True, 1e-8), (REPLACED, False, 1e-5)]
+)
+def test_the_moves_target_the_models_own_density(priors, within, tolerance):
     trials = small_study().assign(age=lambda t: t["participant"].str[1].astype(int) ** 2)
+    if within:  # all but one person have both conditions
+        trials["condition"] = np.where((trials["trial"] % 2 == 0) & (trials["age"] > 0), "b", "a")
     model = build_model(trials, "forgetting_mixture", formulas="decay ~ age + segment", priors=priors)
     step, hierarchy = ModeStep(model=model), model.hierarchy
-    logp = model.compile_logp(jacobian=False, mode=Mode("py", "fast_compile"))
+    logp = model.compile_logp(jacobian=False, sum=False, mode=Mode("py", "fast_compile"))
     sampler = Sampler(hierarchy.arranged.design, hierarchy.layout, step.population, np.random.default_rng(0))
     sampler.warm_up()
     gaps = []
     for _ in range(5):
         sampler.advance(3)
-        for vector, units, likelihood in zip(*sampler.state, strict=True):
+        for vector, units, likelihood, people in zip(*sampler.state, strict=True):
             # The model has standardised values where the sampler has the participants' own.
             jacobian = len(units) * np.log(vector[step.population.coordinate_sd]).sum()
-            own = likelihood.sum() + population_density(step.population, vector, units)
-            gaps.append(logp(step.point(vector, units)) - jacobian - own)
-    assert np.ptp(gaps) < tolerance
+            jacobian += len(people) * np.log(vector[step.population.person_sd]).sum()
+            own = likelihood.sum() + population_density(step.population, vector, units, people)
+            gaps.append(sum(map(np.sum, logp(step.point(vector, units, people)))) - jacobian - own)
+    assert hierarchy.person_effects == within and np.ptp(gaps) < tolerance
 
 
 @pytest.mark.parametrize("prior", ["Normal(0, -1)", "Uniform(2, 1)", "Normal(0, 0)"])
@@ -126,10 +136,12 @@ def test_a_unimodal_posterior_matches_nuts():
     assert len(scores) == 66 and np.abs(scores).max() < 4
 
 
-def test_ranks_are_uniform():
-    calibration = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/calibration.py"))
-    p = calibration["uniformity"](calibration["ranks"]("forgetting", 40, seed=2))["ks"]
-    assert p.min() > 0.01 / len(p)
+def test_ranks_are_uniform_and_would_not_be_if_the_posterior_were_half_as_wide():
+    script = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/calibration.py"))
+    truths, draws = script["calibrate"](script["design"](), "forgetting", 30, seed=2)
+    halved = (draws + np.median(draws, axis=-1, keepdims=True)) / 2
+    ours, narrow = (script["smallest_p"](script["uniformity"](truths, own)) for own in (draws, halved))
+    assert ours > 0.001 > narrow
 
 
 def extreme_people():
@@ -163,11 +175,20 @@ def test_a_spent_budget_is_not_convergence():
     assert fit.attrs["converged"] == 0 and not catbayes.compare([fit])["converged"][0]
 
 
-def weak_study(n_features):
+def test_few_draws_converge_as_quickly_as_many():
+    few, many = (catbayes.fit(small_study(), "exemplar", draws=n, progress=False) for n in (100, 1000))
+    assert few.attrs["converged"] == 1 and few.attrs["kept_iterations"] == many.attrs["kept_iterations"]
+    np.testing.assert_array_equal(few["posterior"]["lapse"], many["posterior"]["lapse"][:, ::10])
+
+
+def weak_study(n_features, within=False):
     """So few responses that draws from the prior, weighted by their likelihood, are an accurate posterior."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.random((36, n_features)), columns=[f"x{m + 1}" for m in range(n_features)])
-    table["participant"], table["condition"] = np.repeat(list("abc"), 12), np.repeat(list("xxy"), 12)
+    table["participant"], table["condition"] = (
+        np.repeat(list("abb" if within else "abc"), 12),
+        np.repeat(list("xxy"), 12),
+    )
     table["feedback"] = np.where(table["x1"] > 0.5, "A", "B")
     values = {"sensitivity": 15, "attention": np.eye(n_features)[0]}
     trials = catbayes.simulate(validate(table, need_responses=False), "exemplar", set=values, seed=0)
@@ -175,11 +196,18 @@ def weak_study(n_features):
     return trials.assign(response=trials["response"].where(trials.index % 12 >= (5 if n_features > 2 else 0)))
 
 
-@pytest.mark.parametrize("move", ["surrogates", "glides", "extra turns", "lift", "one condition", "leap"])
-def test_each_move_keeps_the_posterior(move):
+@pytest.mark.parametrize(
+    ("move", "within"),
+    [
+        *((move, False) for move in ("surrogates", "glides", "extra turns", "one condition", "mode jumps")),
+        *((move, True) for move in ("the default", "glides", "joint", "mode jumps")),
+    ],
+)
+def test_each_move_keeps_the_posterior(move, within):
     priors = {"attention_sd": "HalfNormal(2)"}
     family, free = ("mixture", "response_scaling") if move == "extra turns" else ("exemplar", ())
-    model = build_model(weak_study(9 if move == "surrogates" else 2), family, free=free, learning=False, priors=priors)
+    trials = weak_study(9 if move == "surrogates" else 2, within)
+    model = build_model(trials, family, free=free, learning=False, priors=priors)
     hierarchy, n = model.hierarchy, 200_000
     drawn = pm.draw(model.free_RVs, 1, mode=Mode("py", "None"))
     shapes, rng = (
@@ -203,10 +231,14 @@ def test_each_move_keeps_the_posterior(move):
         sampler.glider = Glider(sampler.design, sampler.layout, sampler.population, curves)
         sampler.glider.rate, sampler.costs[0] = 0.5 if move == "glides" else 0.2, 0.1
         sampler.advance(50, adapt=True)
-    if move == "lift":
-        sampler.population.lift[:] = np.linspace(0, 10, len(sampler.population.lift)).clip(max=3)
-    if move == "leap":
-        sampler.tuning.leap[:3] = [0.8, -0.5, 1.0]
+    if move == "mode jumps":  # between two unlike parts of the one mode, which every iteration then tries
+        seen = flattened(sampler.fill(sampler.room_for(200), 2))
+        wide = seen.population[:, sampler.population.coordinate_sd[0]] > 0.7
+        parts = [PopulationMode(Draws(*(part[own] for part in seen)), sampler.proposals) for own in (wide, ~wide)]
+        sampler.jumps, sampler.jump_gap = ModeJumps(sampler.population, parts, sampler.rng), 2
+        assert sampler.jumps.acceptance[1] > 0.02
+    if move == "joint":
+        sampler.tuning.rates[:] = 0.5
     if move == "one condition":
         sampler.tuning.rates[:] = 2 * (sampler.tuning.directions.group >= 0)
     draws = sampler.fill(sampler.room_for(4000), 3)
@@ -290,18 +322,6 @@ def test_both_readings_of_people_at_chance_get_their_weight():
 
     sampler = ModeStep(model=model, rng=0).warmed_up()
     guessing = sampler.fill(sampler.room_for(3000), 3).population[..., sampler.population.lapse_sd] > 1.3
-    assert sampler.population.lift.any()
     assert 0.02 < expected < 0.98
     assert standard_error(guessing) < 0.03
     assert abs(guessing.mean() - expected) < 3.5 * standard_error(guessing)
-
-
-@pytest.mark.parametrize(("second_mode", "lifted"), [((0.1, 2.5), True), ((0.03, 2.0), True), ((1e-5, 2.5), False)])
-def test_valleys_and_shoulders_are_lifted_but_skew_is_not(second_mode, lifted):
-    sd, (weight, place) = np.arange(0.01, 8, 0.02), second_mode
-    density = stats.lognorm.pdf(sd, 0.2) + weight * stats.norm.pdf(sd, place, 0.45)
-    density /= density.sum()
-    lift = bridging(density)
-    assert lift.any() == lifted
-    assert lift.min() == 0
-    assert density @ np.exp(lift) < 2.1

@@ -46,17 +46,6 @@ def standard_error(values: np.ndarray) -> np.ndarray:
     return np.sqrt(n * values.var(axis=-1, ddof=1)) if n > 1 else np.full(values.shape[:-1], np.nan)
 
 
-def differences(elpd: np.ndarray, person: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each model's difference from the best, and its standard error. `elpd` is (models, observations).
-
-    A person's trials share their quirks, so the error is over people. With one person it is over trials.
-    """
-    gaps = elpd - elpd[elpd.sum(axis=1).argmax()]
-    people, person = np.unique(person, return_inverse=True)
-    clusters = np.array([np.bincount(person, gap) for gap in gaps]) if len(people) > 1 else gaps
-    return gaps.sum(axis=1), standard_error(clusters)
-
-
 def gaps_from(best: np.ndarray, elpd: np.ndarray, person: np.ndarray) -> dict[str, np.ndarray]:
     """The columns that set each row of `elpd` (models, observations) against `best`, and that a verdict reads.
 

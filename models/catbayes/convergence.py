@@ -57,7 +57,7 @@ def diagnose(posterior: xr.Dataset, statistics: tuple[str, ...]) -> xr.Dataset:
 
 
 def _values(diagnostics: xr.Dataset, statistic: str, of_participants: bool) -> np.ndarray:
-    own = [v for v in diagnostics.values() if ("participant" in v.dims) == of_participants]
+    own = [v for v in diagnostics.values() if bool({"participant", "person"} & set(v.dims)) == of_participants]
     return np.concatenate([v.sel(statistic=statistic).values.ravel() for v in own] or [np.ones(1)])
 
 

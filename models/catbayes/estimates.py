@@ -56,15 +56,15 @@ def _condition_means(hierarchy: Hierarchy, effect: Effect, posterior: xr.Dataset
 
 def population_estimates(fit: xr.DataTree) -> pd.DataFrame:
     """Each parameter's `typical` value on its natural scale (the population median), the coefficients of any
-    between-person terms, and the `sd` between people. The last two are on the link scale."""
+    between-person terms, the `sd` between people and any `within_sd` between a person's conditions.
+    All but the first are on the link scale."""
     hierarchy, posterior, parts = hierarchy_of(fit), fit["posterior"].dataset, []
     for effect in hierarchy.effects:
         centre = f"{effect.name}_mean"
         if (draws := posterior.get(centre, _condition_means(hierarchy, effect, posterior))) is not None:
             parts.append(summarise_draws(_natural(effect, draws), parameter=effect.name, quantity="typical"))
-        for name in (mean.name for mean in effect.means if mean.name != centre):
+        for name in [*(mean.name for mean in effect.means if mean.name != centre), *effect.sds]:
             parts.append(summarise_draws(posterior[name], parameter=effect.name, quantity=name[len(effect.name) + 1 :]))
-        parts.append(summarise_draws(posterior[f"{effect.name}_sd"], parameter=effect.name, quantity="sd"))
     return _tidy(parts, ["parameter", "quantity", "condition", "element"], ["mean", "sd", "low", "high"])
 
 

@@ -74,7 +74,9 @@ def fit(
         bar.set_description(f"{settings.name}: leaving out trials")
         ess = [run.diagnostics[effect.name].sel(statistic="ess_bulk").mean() for effect in hierarchy.effects]
         vectors = hierarchy.vectors({str(name): values.values for name, values in run.posterior.items()})
-        scores = trial_scores(hierarchy, vectors, float(np.nanmean(ess)) / len(vectors))
+        # Where fewer draws are kept than were judged, they are at best independent.
+        most = len(vectors) if draws < run.diagnostics.attrs["draws"] else np.inf
+        scores = trial_scores(hierarchy, vectors, min(float(np.nanmean(ess)), most) / len(vectors))
 
     observed = label_codes(trials, "response")[observed_trials(trials)]
     from_prior = prior_quantiles(step.population, step.rng.random((1, PRIOR_DRAWS, len(step.population.prior_pieces))))

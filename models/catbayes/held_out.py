@@ -6,30 +6,34 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 from tqdm.auto import tqdm
 
-from catbayes.comparison import differences, standard_error
+from catbayes.comparison import gaps_from_best, standard_error
 from catbayes.errors import InputError
 from catbayes.files import Location
 from catbayes.frequencies import model_frequencies
 from catbayes.hierarchy import Hierarchy, build_hierarchy
+from catbayes.options import whole
 from catbayes.results import Results
+from catbayes.sampling.marginal import redraw_people
 from catbayes.sampling.proposals import Proposals
 from catbayes.sampling.sampler import Sampler
-from catbayes.sampling.target import Population, unit_means
+from catbayes.sampling.state import State
+from catbayes.sampling.target import Population, first_units
 from catbayes.sampling.tuning import reference_for
 from catbayes.settings import Sampling, Settings
 from catbayes.storage import data_digest, digest, fit_digest
 from catbayes.trials import validate
 from catbayes.variants import resolve_models
 
-_BATCHES, _POINTS, _POPULATIONS = 8, 2048, 128  # independent estimates, and the draws behind each
+_BATCHES, _POPULATIONS, _AT_ONCE = 8, 128, 16  # independent estimates, and the populations behind each
+_DRAWS = 2  # sets of eight, per population, for a person with one condition
 _ROUNDS = 6
 
 
 def assign_folds(trials: pd.DataFrame, folds: int, seed: int) -> pd.Series:
     """Each person's fold, dealt in turn within conditions."""
+    folds = whole(2).check("folds", folds)
     people = trials[trials["response"].notna()].drop_duplicates("participant")
     if not 2 <= folds <= len(people):
         raise InputError(f"folds must be between 2 and the number of participants, {len(people)}, not {folds}.")
@@ -45,12 +49,6 @@ def assign_folds(trials: pd.DataFrame, folds: int, seed: int) -> pd.Series:
     return fold
 
 
-def _log_normal(x: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
-    """(points, populations), up to a constant."""
-    precision = 1 / sd**2
-    return x @ (mean * precision).T - 0.5 * x**2 @ precision.T - (0.5 * mean**2 * precision + np.log(sd)).sum(axis=1)
-
-
 def integrate(
     hierarchy: Hierarchy,
     population: Population,
@@ -63,34 +61,30 @@ def integrate(
     The draws come from a mixture fitted to the person's modes. `mc_error` is from independent batches.
     """
     vectors = vectors[rng.permutation(len(vectors))[np.arange(_BATCHES * _POPULATIONS) % len(vectors)]]
-    means, sds = unit_means(population, vectors), vectors[:, population.coordinate_sd]
     reference = reference_for(population, vectors)
     proposals = Proposals(hierarchy.arranged.design, hierarchy.layout, rng)
     proposals.start(reference, units)
     for round_ in range(_ROUNDS):
         proposals.refine(reference, units, proposals.search(reference, units, 256) if round_ in (1, 3) else None)
 
-    def given_population(unit: int, batch: int) -> np.ndarray:
-        own, mean = slice(batch * _POPULATIONS, (batch + 1) * _POPULATIONS), reference.mean[unit]
-        x, weights, _ = proposals.weigh(unit, mean, reference.sd, np.empty((0, len(mean))), _POINTS)
-        ratio = _log_normal(x - mean, means[own, unit] - mean, sds[own]) - _log_normal(
-            x - mean, 0 * mean[None], reference.sd[None]
-        )
-        return logsumexp(weights[:, None] + ratio, axis=0) - np.log(_POINTS)
-
-    rows = []
-    for person, own in pd.Series(units).groupby(hierarchy.units["participant"].to_numpy()[units], sort=False):
-        # A person's conditions share one population, so their integrals multiply before it is averaged out.
-        joint = np.array([sum(given_population(unit, batch) for unit in own) for batch in range(_BATCHES)])
-        batches = np.exp(joint - joint.max()).mean(axis=1)
-        rows.append(
-            (
-                person,
-                joint.max() + np.log(batches.mean()),
-                batches.std(ddof=1) / batches.mean() / _BATCHES**0.5,
-            )
-        )
-    return pd.DataFrame(rows, columns=["participant", "elpd", "mc_error"])
+    n_people, size = len(population.person_starts) - 1, proposals.size
+    n_units = np.bincount(population.unit_person[units], minlength=n_people)
+    people, rows = np.flatnonzero(n_units), []
+    for own in np.split(vectors, _BATCHES * _POPULATIONS // _AT_ONCE):
+        shapes = [(proposals.n_units, size), (proposals.n_units,), (n_people * hierarchy.person_effects, size)]
+        state = State(own.copy(), *(np.zeros((len(own), *shape)) for shape in shapes))
+        # Each further condition must agree with the earlier ones, which fewer draws do.
+        arguments = (proposals.sites, state, _DRAWS * n_units**2, False, proposals.work, rng)
+        rows.append(redraw_people(proposals.design, proposals.layout, population, *arguments)[1][:, people])
+    given = np.concatenate(rows).reshape(_BATCHES, _POPULATIONS, -1)
+    batches = np.exp(given - given.max(axis=(0, 1))).mean(axis=1)
+    return pd.DataFrame(
+        {
+            "participant": hierarchy.units["participant"].unique()[people],
+            "elpd": given.max(axis=(0, 1)) + np.log(batches.mean(axis=0)),
+            "mc_error": batches.std(axis=0, ddof=1) / batches.mean(axis=0) / _BATCHES**0.5,
+        }
+    )
 
 
 def _one_fold(trials: pd.DataFrame, settings: Settings, held: list[str], sampling: Sampling) -> pd.DataFrame:
@@ -106,7 +100,7 @@ def _one_fold(trials: pd.DataFrame, settings: Settings, held: list[str], samplin
     n = int((~everyone.units["participant"].isin(held)).sum())
     design, population = everyone.arranged.design, population_of(model_from(everyone))
     rng = np.random.default_rng(sampling.seed)
-    sampler = Sampler(design, everyone.layout, population._replace(design=population.design[:n]), rng)
+    sampler = Sampler(design, everyone.layout, first_units(population, n), rng)
     sampler.warm_up()
     effects = [replace(e, means=[replace(m, design=m.design[:n]) for m in e.means]) for e in everyone.effects]
     known = replace(everyone, units=everyone.units.iloc[:n], effects=effects)
@@ -130,11 +124,8 @@ class HeldOut:
     def comparison(self) -> pd.DataFrame:
         """Totals, best first. `se` and `dse` are over participants; `mc_error` is that of the integration."""
         elpd, by_model = self._elpd.to_numpy(), self.people.groupby("model")
-        gap, error = differences(elpd, np.arange(elpd.shape[1]))
-        table = pd.DataFrame(
-            {"elpd": elpd.sum(axis=1), "se": standard_error(elpd), "elpd_diff": gap, "dse": error},
-            self._elpd.index,
-        )
+        gaps = gaps_from_best(elpd, self._elpd.columns.to_numpy())
+        table = pd.DataFrame({"elpd": elpd.sum(axis=1), "se": standard_error(elpd), **gaps}, self._elpd.index)
         table = table.assign(mc_error=by_model["mc_error"].agg(np.linalg.norm), converged=by_model["converged"].all())
         return table.sort_values("elpd", ascending=False).reset_index()
 
@@ -180,5 +171,5 @@ def cross_validate(
         "seed": seed,
         "simulated": "simulated" in trials,
     }
-    table = Results.run_check(out, "held_out", jobs, about, overwrite, scheduler=scheduler, cores=cores)
+    table = Results.run_check(out, "held_out", jobs, about, overwrite, trials=trials, scheduler=scheduler, cores=cores)
     return HeldOut(table)

@@ -13,7 +13,8 @@ from catbayes.errors import InputError
 from catbayes.formulas import Coefficient, coefficients, name_part, split_formula
 from catbayes.kernel.arrays import Layout
 from catbayes.layout import Term, build_layout, elements, progress, sensitivity_unit, set_values
-from catbayes.parameters import EXPONENTIAL_DECAY_PRIOR, PARAMETERS, POPULATION_SD_SCALE, SLOPES, Link
+from catbayes.leaks import refuse_leaks
+from catbayes.parameters import EXPONENTIAL_DECAY_PRIOR, PARAMETERS, POPULATION_SD_SCALE, SLOPES, WITHIN_SD_SCALE, Link
 from catbayes.priors import POSITIVE, ZERO_SUM, Prior
 from catbayes.settings import Settings
 from catbayes.stimuli import find_stimuli
@@ -44,7 +45,12 @@ class Effect:
     dim: str | None  # "feature" or "category", for weights whose logits sum to zero
     basis: np.ndarray  # (elements, coordinates)
     means: list[Mean]
-    sd_prior: Prior
+    sds: dict[str, Prior]  # between people and then, if anybody has several conditions, between a person's conditions
+
+    @property
+    def unit_sd(self) -> str:
+        """The SD that each unit's own z score multiplies."""
+        return list(self.sds)[-1]
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -64,9 +70,20 @@ class Hierarchy:
     units: pd.DataFrame  # `participant` and `condition`, indexed by the label used in results
     effects: list[Effect]
 
+    @property
+    def person_effects(self) -> bool:
+        """Whether a person's conditions share a deviation from the population's means."""
+        return len(self.effects[0].sds) > 1
+
+    @cached_property
+    def person(self) -> np.ndarray:
+        """Of each unit."""
+        return pd.factorize(self.units["participant"])[0]
+
     @cached_property
     def coords(self) -> dict[str, list[str]]:
         return {
+            **({"person": list(self.units["participant"].unique())} if self.person_effects else {}),
             "participant": list(self.units.index),
             "condition": sorted(set(self.units["condition"])),
             "feature": features(self.trials),
@@ -83,7 +100,13 @@ class Hierarchy:
     def priors(self) -> dict[str, Prior]:
         """Every population variable's prior, by name."""
         means = {mean.name: mean.prior for effect in self.effects for mean in effect.means}
-        return means | {f"{effect.name}_sd": effect.sd_prior for effect in self.effects}
+        return means | {name: prior for effect in self.effects for name, prior in effect.sds.items()}
+
+    @cached_property
+    def standardised(self) -> dict[str, tuple[str, ...]]:
+        """The dimensions of every standard normal variable, by name."""
+        levels = {"z": "participant"} | ({"person_z": "person"} if self.person_effects else {})
+        return {f"{e.name}_{end}": (dim, *e.dims) for e in self.effects for end, dim in levels.items()}
 
     @cached_property
     def arranged(self) -> Arranged:
@@ -107,6 +130,7 @@ class Hierarchy:
 
     def check(self) -> None:
         """Raise any InputError now, so that bad input never waits for PyMC or for another model's sampling."""
+        refuse_leaks(self.settings.formulas, self.trials)
         _ = self.layout
 
     def locations(self, effect: Effect, population: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -116,18 +140,28 @@ class Hierarchy:
             for mean in effect.means
         )
 
+    def expected(self, effect: Effect, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        """`locations`, plus any effect of the unit's person."""
+        if not self.person_effects:
+            return self.locations(effect, draws)
+        z = np.reshape(draws[f"{effect.name}_person_z"], (-1, len(self.coords["person"]), len(effect.basis)))
+        return self.locations(effect, draws) + np.reshape(draws[f"{effect.name}_sd"], (-1, 1, 1)) * z[:, self.person]
+
     def vectors(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
         """The kernel's parameter vectors (draws, units, coordinates), from the model's free variables."""
         parts = []
         for effect in self.effects:
             z = np.reshape(draws[f"{effect.name}_z"], (-1, len(self.units), len(effect.basis)))
-            spread = np.reshape(draws[f"{effect.name}_sd"], (-1, 1, 1))
-            parts.append((self.locations(effect, draws) + spread * z) @ effect.basis)
+            spread = np.reshape(draws[effect.unit_sd], (-1, 1, 1))
+            parts.append((self.expected(effect, draws) + spread * z) @ effect.basis)
         return np.concatenate(parts, axis=-1)
 
     def new_people(self, n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """`n` draws of everybody's standardised values, which `vectors` takes beside the population's."""
-        return {f"{e.name}_z": rng.standard_normal((n, len(self.units), len(e.basis))) for e in self.effects}
+        return {
+            name: rng.standard_normal((n, *(len(self.coords[dim]) for dim in dims)))
+            for name, dims in self.standardised.items()
+        }
 
     def table(self) -> pd.DataFrame:
         """One row per population variable, with its meaning and prior."""
@@ -135,7 +169,7 @@ class Hierarchy:
             [
                 (effect.name, effect.meaning, effect.link, name, str(self.priors[name]))
                 for effect in self.effects
-                for name in [*(mean.name for mean in effect.means), f"{effect.name}_sd"]
+                for name in [*(mean.name for mean in effect.means), *effect.sds]
             ],
             columns=["parameter", "meaning", "link", "population variable", "prior"],
         )
@@ -157,7 +191,8 @@ class Hierarchy:
         settings = self.settings
         lines = [f"{settings.name}: {settings.family.description}", f"  {settings.summary()}", "Formulas"]
         lines += [f"  {formula}" for formula in self.formulas()]
-        lines.append(f"Parameters of each of {len(self.units):,} participants, and their population priors")
+        whose = f"{self.person.max() + 1:,} participants" + " in each of their conditions" * self.person_effects
+        lines.append(f"Parameters of each of {whose}, and their population priors")
         for (name, meaning, link), rows in self.table().groupby(["parameter", "meaning", "link"], sort=False):
             lines.append(f"  {name} ({link} link): {meaning}")
             lines += [f"    {variable} ~ {prior}" for variable, prior in rows.iloc[:, -2:].to_numpy()]
@@ -178,6 +213,10 @@ class _Builder:
     def __init__(self, trials: pd.DataFrame, settings: Settings, unit: np.ndarray, units: pd.DataFrame) -> None:
         self.trials, self.settings, self.unit = trials, settings, unit
         self.by_condition = pd.get_dummies(units["condition"], dtype=float).to_numpy()
+        self.sd_scales = {"sd": POPULATION_SD_SCALE}
+        # In format 1, each of a person's conditions was an independent draw.
+        if units["participant"].duplicated().any() and settings.format_version > 1:
+            self.sd_scales["within_sd"] = WITHIN_SD_SCALE
         self.log_unit = math.log(sensitivity_unit(find_stimuli(trials), settings))
 
     def prior(self, variable: str, default: Prior) -> Prior:
@@ -214,9 +253,12 @@ class _Builder:
     ) -> Effect:
         declared, labels = PARAMETERS[moves[0]], elements(moves[0], self.trials)
         basis = zero_sum_basis(len(labels)) if labels else np.ones((1, 1))
-        sd_prior = self.prior(f"{name}_sd", Prior("HalfNormal", POPULATION_SD_SCALE / change))
+        sds = {
+            f"{name}_{end}": self.prior(f"{name}_{end}", Prior("HalfNormal", scale / change))
+            for end, scale in self.sd_scales.items()
+        }
         link = declared.link if within is None else "identity"
-        return Effect(name, meaning, link, moves, within, declared.per, basis, means, sd_prior)
+        return Effect(name, meaning, link, moves, within, declared.per, basis, means, sds)
 
     def default(self, name: str, moves: tuple[str, ...], within: np.ndarray | None) -> Effect:
         return self.effect(name, PARAMETERS[name].meaning, moves, within, [self.mean(name, f"{name}_mean", None, None)])
@@ -273,9 +315,8 @@ def build_hierarchy(trials: pd.DataFrame, settings: Settings) -> Hierarchy:
     size = sum(effect.basis.shape[1] for effect in effects)
     if not 0 < size <= MAX_COORDINATES:
         raise InputError(f"{settings.name} has {size} free parameters per person; it needs 1 to {MAX_COORDINATES}.")
-    names = pd.Index(
-        [*hierarchy.table()["population variable"], *(e.name + end for e in effects for end in ("", "_z"))]
-    )
+    ends = ("", "_z", "_person_z")[: 2 + hierarchy.person_effects]
+    names = pd.Index([*hierarchy.table()["population variable"], *(e.name + end for e in effects for end in ends)])
     if names.has_duplicates:
         raise InputError(f"Two terms would both be called {names[names.duplicated()][0]}. Rename a column or level.")
     for name in set(settings.priors) - set(hierarchy.priors):

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import platformdirs
+
+from catbayes.caches import cache_folder
 
 # Fused multiply-adds only: the other fast-math flags assume that nothing is ever infinite.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
@@ -25,7 +26,7 @@ def source_digest(package: Path = Path(__file__).parent) -> str:
 
 
 _CONFIG: Any = numba.config
-_CACHE = str(Path(_CONFIG.CACHE_DIR or platformdirs.user_cache_dir("catbayes")) / source_digest())
+_CACHE = str(cache_folder(source_digest(), _CONFIG.CACHE_DIR))
 
 
 def entry(function: Callable[..., Any]) -> Any:

@@ -1,4 +1,4 @@
-"""The hierarchical model in PyMC: the one definition of the posterior."""
+"""The hierarchy as a PyMC model."""
 
 import inspect
 from typing import Any
@@ -46,18 +46,24 @@ def _variable(name: str, prior: Prior, dims: tuple[str, ...]) -> Any:
         raise InputError(f"PyMC cannot use the prior {prior} for {name}: {error}") from None
 
 
-def _participant_values(effect: Effect) -> Any:
+def _standardised(name: str, hierarchy: Hierarchy) -> Any:
+    """As (units or people, elements)."""
+    dims = hierarchy.standardised[name]
+    return pm.ZeroSumNormal(name, dims=dims) if len(dims) > 1 else pm.Normal(name, dims=dims)[:, None]
+
+
+def _participant_values(effect: Effect, hierarchy: Hierarchy) -> Any:
     """Declare an effect's variables. Gives its values on the link scale, as (units, elements)."""
-    own = effect.dims
+    own, dims = effect.dims, ("participant", *effect.dims)
     location = sum(
         pt.dot(mean.design, variable.reshape((mean.design.shape[1], len(effect.basis))))
         for mean in effect.means
         for variable in [_variable(mean.name, mean.prior, ("condition",) * mean.by_condition + own)]
     )
-    spread = _variable(f"{effect.name}_sd", effect.sd_prior, ())
-    dims = ("participant", *own)
-    z = pm.ZeroSumNormal(f"{effect.name}_z", dims=dims) if own else pm.Normal(f"{effect.name}_z", dims=dims)[:, None]
-    values = location + spread * z
+    sds = [_variable(name, prior, ()) for name, prior in effect.sds.items()]
+    if hierarchy.person_effects:
+        location += sds[0] * _standardised(f"{effect.name}_person_z", hierarchy)[hierarchy.person]
+    values = location + sds[-1] * _standardised(f"{effect.name}_z", hierarchy)
     pm.Deterministic(effect.name, _INVERSE_LINKS[effect.link](values if own else values[:, 0]), dims=dims)
     return values
 
@@ -65,7 +71,7 @@ def _participant_values(effect: Effect) -> Any:
 def model_from(hierarchy: Hierarchy) -> CategoryModel:
     responses = Responses(hierarchy)
     with CategoryModel(coords={**hierarchy.coords, "observation": np.arange(len(responses.row))}) as model:
-        vectors = [pt.dot(_participant_values(effect), effect.basis) for effect in hierarchy.effects]
+        vectors = [pt.dot(_participant_values(effect, hierarchy), effect.basis) for effect in hierarchy.effects]
         p: Any = Probabilities(responses)(pt.concatenate(vectors, axis=1))
         if len(hierarchy.coords["category"]) == 2:
             Bernoulli("response", p=p[:, 1], observed=responses.observed, dims="observation")
@@ -80,4 +86,6 @@ def build_model(trials: pd.DataFrame, model: str | Settings, **options: Any) -> 
 
     `response` holds the scored trials in the table's order, as positions in the sorted category labels.
     """
-    return model_from(build_hierarchy(validate(trials), model_settings(model, **options)))
+    hierarchy = build_hierarchy(validate(trials), model_settings(model, **options))
+    hierarchy.check()
+    return model_from(hierarchy)

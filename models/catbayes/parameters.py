@@ -64,6 +64,7 @@ SLOPES = {
 }
 OPTIONAL = ("bias", "response_scaling", "background")
 POPULATION_SD_SCALE = 1.0  # of every population SD's half-normal prior
+WITHIN_SD_SCALE = 0.5  # a person differs less from one condition to the next than from other people
 # A rate per trial is far smaller than a power: the prior's centre halves a trace in about eight trials.
 EXPONENTIAL_DECAY_PRIOR = (-2.5, 1.0)
 

@@ -94,7 +94,7 @@ class _Population:
         self.design = np.stack(columns, axis=-1)  # (units, coordinates, coefficients)
         self.centre, self.spread = np.array(priors, float).T
         self.sd_scale = np.array(
-            [np.hypot(*known.get(f"{e.name}_sd", (0, e.sd_prior.numbers[-1]))) for e in hierarchy.effects]
+            [np.hypot(*known.get(f"{e.name}_sd", (0, e.sds[f"{e.name}_sd"].numbers[-1]))) for e in hierarchy.effects]
         )
 
     def solve(self, information: np.ndarray, pull: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -104,7 +104,8 @@ def job_stamp(module: str | None = None) -> dict[str, Any]:
     Its key holds the trials and settings, which with the defaults and the equations decide its resolved priors.
     """
     defaults = [(own.prior, own.bounds) for own in parameters.PARAMETERS.values()]
-    priors = _hashed([defaults, parameters.POPULATION_SD_SCALE, parameters.EXPONENTIAL_DECAY_PRIOR])
+    scales = [parameters.POPULATION_SD_SCALE, parameters.WITHIN_SD_SCALE]
+    priors = _hashed([defaults, scales, parameters.EXPONENTIAL_DECAY_PRIOR])
     return fit_stamp() | {"priors": priors} | ({"job": code_digest(*_relied_on(module))} if module else {})
 
 

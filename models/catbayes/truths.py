@@ -78,9 +78,9 @@ def given_values(truth: Mapping[str, Any], hierarchy: Hierarchy) -> Values:
         if not np.isfinite(values[variable]).all() or (variable.endswith("_sd") and (value < 0).any()):
             raise InputError(f"The true {name} must lie strictly inside its range, but is {text!r}.")
         size = next(
-            len(e.basis) if variable != f"{e.name}_sd" else 1
+            1 if variable in e.sds else len(e.basis)
             for e in hierarchy.effects
-            if variable in (f"{e.name}_sd", *(mean.name for mean in e.means))
+            if variable in (*e.sds, *(mean.name for mean in e.means))
         )
         if len(value) != size:
             raise InputError(f"The true {name} needs {size} value{'s' * (size > 1)}, but is {text!r}.")

@@ -1,18 +1,20 @@
 """Four chains from dispersed starts, and how they are run. sampler.py tunes them."""
 
+import copy
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
 from catbayes.kernel.arrays import Design, Layout
 from catbayes.sampling.directions import slow_directions
 from catbayes.sampling.glides import Glider, glider_for
-from catbayes.sampling.population_moves import lift_index
+from catbayes.sampling.mode_jumps import ModeJumps
 from catbayes.sampling.proposals import Proposals, Reference
 from catbayes.sampling.state import CHAINS, Draws, State, Tally, Tuning
 from catbayes.sampling.surrogates import empty_surrogates
 from catbayes.sampling.sweeps import advance
-from catbayes.sampling.target import Population, prior_quantiles, unit_means
+from catbayes.sampling.target import Population, prior_quantiles, total_sds, unit_means
 from catbayes.sampling.tuning import unit_costs
 
 _CHEAP = 0.5  # of the mean cost of a move
@@ -20,6 +22,9 @@ _TURNS, _TURN_SWEEPS = 4, 3  # glides in a row, and the sweeps of cheap people b
 
 
 class Chains:
+    jumps: ModeJumps | None = None  # between the population's modes, if it has several
+    jump_gap = 1  # sweeps from one such jump to the next
+
     def __init__(
         self,
         design: Design,
@@ -29,10 +34,10 @@ class Chains:
         tick: Callable[[int], object] = lambda iterations: None,
     ) -> None:
         self.design, self.layout, self.rng, self.tick = design, layout, rng, tick
-        self.population = population._replace(lift=population.lift.copy(), lapse_tally=population.lapse_tally.copy())
+        self.population = population
         self.proposals = Proposals(design, layout, rng, len(population.design))
         self.n_units, self.size = self.proposals.n_units, self.proposals.size
-        self.iterations, self.costs = 0, unit_costs(design, self.n_units)
+        self.iterations, self._until_jump, self.costs = 0, 0, unit_costs(design, self.n_units)
         self.glider = glider_for(design, layout, self.population)
         n_places = len(population.prior_pieces)
         directions = slow_directions(population, self.costs, np.eye(n_places), np.eye(n_places))
@@ -44,44 +49,72 @@ class Chains:
             directions,
             np.zeros(n_places),
             np.ones(n_places),
-            np.zeros(n_places),
         )
         self._new_tally()
         low, middle, high = prior_quantiles(population, np.array([[0.16], [0.5], [0.84]]))
-        self._prior_sd = high[population.coordinate_sd]
+        self._prior_sd = total_sds(population, high)
         spread = np.abs(unit_means(population, (high - low) / 2)).mean(axis=0)
         self.reference = Reference(unit_means(population, middle), np.hypot(spread, self._prior_sd))
 
         starts = prior_quantiles(population, rng.uniform(0.15, 0.95, (CHAINS, n_places)))
         noise = rng.standard_normal((CHAINS, self.n_units, self.size))
-        self.move_to(starts, unit_means(population, starts) + noise * starts[:, None, population.coordinate_sd])
+        n_people = len(population.person_starts) - 1 if len(population.person_sd) else 0
+        people = rng.standard_normal((CHAINS, n_people, self.size))
+        if n_people:
+            people *= starts[:, None, population.person_sd]
+        units = unit_means(population, starts, people) + noise * starts[:, None, population.coordinate_sd]
+        self.move_to(Draws(starts, units, np.empty(CHAINS), people))
+
+    def twin(self, proposals: Proposals) -> Self:
+        """Chains that start from a copy of these proposals, and can be tuned apart. Their sweeps count as ours."""
+        twin = copy.copy(self)
+        twin.proposals, twin.jumps, twin.tick = proposals.copy(), None, self._count
+        own = {
+            name: copy.deepcopy(getattr(self.tuning, name)) for name in ("surrogates", "effort", "rates", "step_sizes")
+        }
+        if self.glider:
+            curves = self.glider.curves._replace(knots=self.glider.curves.knots.copy())
+            twin.glider = Glider(self.design, self.layout, self.population, curves)
+            twin.glider.dynamics = copy.deepcopy(self.glider.dynamics)
+        twin.tuning = self.tuning._replace(sites=twin.proposals.sites, **own)
+        twin._new_tally()
+        return twin
 
     def likelihoods(self, units: np.ndarray) -> np.ndarray:
         """The log-likelihoods of `units`, as (chains, units)."""
         mean, sd = self.reference
         return np.transpose([self.proposals.weigh(i, mean[i], sd, units[:, i], 0)[2] for i in range(self.n_units)])
 
-    def move_to(self, vectors: np.ndarray, units: np.ndarray) -> None:
-        self.state = State(*(np.array(part, order="C") for part in (vectors, units, self.likelihoods(units))))
+    def move_to(self, draw: Draws) -> None:
+        """One draw per chain."""
+        parts = (draw.population, draw.units, self.likelihoods(draw.units), draw.people)
+        self.state = State(*(np.array(part, order="C") for part in parts))
 
     def _new_tally(self) -> None:
-        n_places = len(self.tuning.rates)
-        self.tally = Tally(np.zeros((self.n_units, 2)), np.zeros((n_places, n_places)), np.zeros((n_places, 2)))
+        n_places, n_directions = len(self.population.prior_pieces), len(self.tuning.rates)
+        self.tally = Tally(np.zeros((self.n_units, 2)), np.zeros((n_places, n_places)), np.zeros((n_directions, 2)))
         self._tallied = 0
 
-    def _sweep(self, sweeps: int, adapt: bool = False) -> None:
-        target, work = (self.design, self.layout, self.population), self.proposals.work
-        for length in [1] * sweeps if self.glider else [sweeps]:
-            advance(*target, self.tuning, self.state, self.tally, length, adapt, work, self.rng)
-            if self.glider and self.rng.random() < self.glider.rate:
+    def advance(self, sweeps: int, adapt: bool = False, jointly: bool = True) -> None:
+        target, work, left = (self.design, self.layout, self.population), self.proposals.work, sweeps
+        tuning = self.tuning if jointly else self.tuning._replace(rates=0 * self.tuning.rates)
+        while left:
+            if self.jumps and not self._until_jump:
+                self.jumps.jump(self.state)
+                self._until_jump = self.jump_gap
+            length = 1 if self.glider else min(left, self._until_jump) if self.jumps else left
+            advance(*target, tuning, self.state, self.tally, length, adapt, work, self.rng)
+            if jointly and self.glider and self.rng.random() < self.glider.rate:
                 self._glide(self.glider, adapt)
+            left, self._until_jump = left - length, max(self._until_jump - length, 0)
         self._tallied += sweeps
+        self._count(sweeps)
 
     def _glide(self, glider: Glider, adapt: bool) -> None:
         """A person's attention suits the half of a mixture that explains them, so the halves change roles only over
         many turns of walks and glides. If some people are far cheaper than the rest, they take extra turns."""
         cheap, still = self.costs < _CHEAP, np.zeros(len(self.tuning.rates))
-        only_they = self.tuning._replace(effort=self.tuning.effort * cheap, rates=still, leap=still)
+        only_they = self.tuning._replace(effort=self.tuning.effort * cheap, rates=still)
         target, work = (self.design, self.layout, self.population), self.proposals.work
         for turn in range(_TURNS if self.design.exemplars and self.design.prototypes and cheap.any() else 1):
             if turn > 0:
@@ -93,46 +126,16 @@ class Chains:
         self.iterations += iterations
         self.tick(iterations)
 
-    def advance(self, sweeps: int, adapt: bool = False) -> None:
-        """For warm-up: this follows the lifted posterior. `fill` gives draws from the true one."""
-        self._sweep(sweeps, adapt)
-        self._count(sweeps)
-
     def room_for(self, draws: int) -> Draws:
-        shapes = [(len(self.tuning.rates),), (self.n_units, self.size), ()]
+        shapes = [self.state.population.shape[1:], (self.n_units, self.size), (), self.state.people.shape[1:]]
         return Draws(*(np.empty((CHAINS, draws, *shape)) for shape in shapes))
 
-    def _keep(self, kept: Draws, chains: int | slice, draw: int) -> None:
-        population, units, likelihood = (part[chains] for part in self.state)
-        kept.population[chains, draw], kept.units[chains, draw] = population, units
-        kept.log_likelihood[chains, draw] = likelihood.sum(axis=-1)
-
     def fill(self, kept: Draws, thin: int = 1, adapt: bool = False) -> Draws:
-        if self.population.lift.any() and not adapt:
-            return self._fill_under_lift(kept, thin)
         for draw in range(kept.population.shape[1]):
             self.advance(thin, adapt)
-            self._keep(kept, slice(None), draw)
-        return kept
-
-    def _fill_under_lift(self, kept: Draws, thin: int) -> Draws:
-        """Count each chain's sweeps with probability exp(-lift). One that is done waits at its last counted state."""
-        lift, total, counts = self.population.lift, thin * kept.population.shape[1], np.zeros(CHAINS, int)
-        last, patience = State(*(part.copy() for part in self.state)), 10 * total + 5000
-        while (done := counts.min()) < total:
-            self._sweep(1)
-            sds = self.state.population[:, self.population.lapse_sd]
-            counted = self.rng.exponential(size=CHAINS) >= lift[[lift_index.py_func(self.population, sd) for sd in sds]]
-            for chain in np.flatnonzero(counted & (counts < total)).tolist():
-                counts[chain] += 1
-                for saved, part in zip(last, self.state, strict=True):
-                    saved[chain] = part[chain]
-                if counts[chain] % thin == 0:
-                    self._keep(kept, chain, counts[chain] // thin - 1)
-            self._count(int(counts.min() - done))
-            if (patience := patience - 1) == 0:  # the lift was far too high, and would hold a chain for ever
-                lift[:], self.state = 0, State(*(part.copy() for part in last))
-        self.state = last
+            vectors, units, likelihood, people = self.state
+            for part, value in zip(kept, (vectors, units, likelihood.sum(axis=1), people), strict=True):
+                part[:, draw] = value
         return kept
 
     @property

@@ -23,6 +23,8 @@ def slow_directions(population: Population, costs: np.ndarray, spread: np.ndarra
     """`spread` is the covariance of the population vector, and `jumps` that of its steps."""
     place_group, unit_group = population.place_group, population.unit_group[: len(population.design)]
     variances, attention = np.diag(spread), places_of(population, population.attention)
+    if len(population.person_sd):
+        attention = np.union1d(attention, population.person_sd[population.attention])
     # With many features, the noise in all of attention's correlations would keep every step short.
     if many_features := needs_surrogates(population.attention, len(population.coordinate_sd)):
         related = np.ones(spread.shape, bool)

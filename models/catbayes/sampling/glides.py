@@ -41,6 +41,7 @@ class Dynamics(NamedTuple):
     # Mean squared slopes, which are mean curvatures: of the log density for a place, and otherwise of the likelihood.
     information: np.ndarray
     tuned: np.ndarray  # the step size, and how many trajectories those means are over
+    offsets: np.ndarray  # like a position: the effects of the moving chain's people, which stay as they are
 
 
 @hot
@@ -49,12 +50,16 @@ def _log_prior(population: Population, place: int, x: float) -> float:
 
 
 @inline
-def _own_values(population: Population, curves: Curves, position: np.ndarray, unit: int, x: np.ndarray) -> int:
+def _own_values(
+    population: Population, curves: Curves, dynamics: Dynamics, position: np.ndarray, unit: int, x: np.ndarray
+) -> int:
     """Fill `x` with the unit's values of the curves' coordinates. Gives the place of its first z score."""
     first, starts = len(population.prior_pieces) + unit * len(x), population.coordinate_coefficients
     for j in range(len(x)):
         i = at(curves.coordinates, j)
-        total = at(position, at(population.coordinate_sd, i)) * at(position, first + j)
+        total = at(position, at(population.coordinate_sd, i)) * at(position, first + j) + at(
+            dynamics.offsets, first + j
+        )
         for k in range(at(starts, i), at(starts, i + 1)):
             short_loop()
             total += at(population.design, unit * len(population.axes) + k) * at(position, k)
@@ -66,6 +71,7 @@ def _own_values(population: Population, curves: Curves, position: np.ndarray, un
 def _redraw(
     population: Population,
     curves: Curves,
+    dynamics: Dynamics,
     table: np.ndarray,
     position: np.ndarray,
     scratch: np.ndarray,
@@ -74,13 +80,13 @@ def _redraw(
     """Redraw some of each unit's z scores, which can cross between its modes. Gives the gain in log-likelihood."""
     x, gradient, before, change = scratch[0], scratch[1], scratch[2], 0.0
     for unit in range(len(population.design)):
-        first = _own_values(population, curves, position, unit, x)
+        first = _own_values(population, curves, dynamics, position, unit, x)
         here = curve_log_likelihood(curves, table, unit, x, True, gradient)
         for _ in range(_REDRAWS):
             for j in range(len(x)):
                 before[j] = position[first + j]
                 position[first + j] = rng.standard_normal() if rng.random() < _REDRAWN_SHARE else before[j]
-            _own_values(population, curves, position, unit, x)
+            _own_values(population, curves, dynamics, position, unit, x)
             gain = curve_log_likelihood(curves, table, unit, x, True, gradient) - here
             if gain > -rng.standard_exponential():
                 here, change = here + gain, change + gain
@@ -115,13 +121,12 @@ def _forces(
     x, gradient, starts, prior, likelihood = scratch[0], scratch[1], population.coordinate_coefficients, 0.0, 0.0
     force, slope, stretch = rows[_FORCE], rows[_SLOPE], rows[_STRETCH]
     for place in dynamics.places:
-        # A difference also feels the lift, which is a staircase.
         here, reach = position[place], 1 / sqrt(information[place])
         rise = _log_prior(population, place, here + reach) - _log_prior(population, place, here - reach)
         force[place] = rise / (2 * reach) if -inf < rise < inf else 0.0
         prior += _log_prior(population, place, here)
     for unit in range(len(population.design)):
-        first = _own_values(population, curves, position, unit, x)
+        first = _own_values(population, curves, dynamics, position, unit, x)
         likelihood += curve_log_likelihood(curves, table, unit, x, value, gradient)
         for j in range(size):
             i, z, shrink = at(curves.coordinates, j), at(position, first + j), 1 / at(stretch, first + j)
@@ -190,13 +195,13 @@ def follow_curves(
     rng: np.random.Generator,
 ) -> float:
     """Move one chain's `position` by a few trajectories. Gives the change in the curves' log-likelihood."""
-    _, information, tuned = dynamics
+    information, tuned = dynamics.information, dynamics.tuned
     rows, scratch = np.ones((6, len(position))), np.empty((3, len(curves.coordinates)))
     # Redraws come first, last and between, so that the whole is reversible.
-    change = _redraw(population, curves, table, position, scratch, rng)
+    change = _redraw(population, curves, dynamics, table, position, scratch, rng)
     for _ in range(_TRAJECTORIES):
         moved, gain = _trajectory(population, curves, dynamics, table, position, rows, scratch, rng)
-        change += gain + _redraw(population, curves, table, position, scratch, rng)
+        change += gain + _redraw(population, curves, dynamics, table, position, scratch, rng)
         if adapt:
             _stretch(population, curves, dynamics, position, rows[_STRETCH])
             _forces(population, curves, dynamics, table, position, False, rows, scratch)
@@ -214,7 +219,8 @@ class Glider:
         self.tables = empty_tables(curves, CHAINS)
         self.sds, n_units = population.coordinate_sd[curves.coordinates], len(population.design)
         information = np.repeat([float(n_units), 1.0], [len(population.prior_pieces), n_units * len(self.sds)])
-        self.dynamics = Dynamics(places_of(population, curves.coordinates), information, np.array([0.1, 3.0]))
+        places = places_of(population, curves.coordinates)
+        self.dynamics = Dynamics(places, information, np.array([0.1, 3.0]), np.zeros(len(information)))
         products = unit_products(design)[:n_units].sum()
         cost = _KERNEL_PASSES * products + _BLOCK_PRODUCTS * len(curves.block_outcomes)
         self.rate = min(GLIDE_PASSES * (products + MOVE_PRODUCTS * n_units) / cost, _HIGHEST_RATE)  # per sweep
@@ -237,20 +243,21 @@ class Glider:
         held = np.delete(state.units, own, axis=2)
         stale, self._measured = np.flatnonzero((held != self._measured).any(axis=(0, 2))).tolist(), held
         measure(self.design, self.layout, self.curves, state.units, stale, work, self.tables)
-        z = (state.units - unit_means(population, state.population))[..., own] / state.population[:, None, self.sds]
-        positions = np.hstack([state.population, z.reshape(CHAINS, -1)])
-        expected = [
-            follow_curves(population, self.curves, self.dynamics, table, position, adapt, rng)
-            for table, position in zip(self.tables, positions, strict=True)
-        ]
+        z = (state.units - unit_means(population, state.population, state.people))[..., own]
+        z /= state.population[:, None, self.sds]
+        positions, expected = np.hstack([state.population, z.reshape(CHAINS, -1)]), []
+        shared = unit_means(population, 0 * state.population, state.people)[..., own]
+        for table, position, offsets in zip(self.tables, positions, shared, strict=True):
+            self.dynamics.offsets[n_places:] = offsets.ravel()
+            expected.append(follow_curves(population, self.curves, self.dynamics, table, position, adapt, rng))
         vectors, z, units = positions[:, :n_places], positions[:, n_places:].reshape(z.shape), state.units.copy()
-        units[..., own] = unit_means(population, vectors)[..., own] + z * vectors[:, None, self.sds]
+        units[..., own] = unit_means(population, vectors)[..., own] + shared + z * vectors[:, None, self.sds]
         vectors[:, self.sds] = np.abs(vectors[:, self.sds])
         likelihood = exact(units)
         surprise = (likelihood - state.log_likelihood).sum(axis=1) - expected
         accepted = surprise > -rng.standard_exponential(CHAINS)
         jumps = (vectors - state.population)[accepted]
-        for old, new in zip(state, (vectors, units, likelihood), strict=True):
+        for old, new in zip(state[:3], (vectors, units, likelihood), strict=True):
             old[accepted] = new[accepted]
         return jumps
 

@@ -8,7 +8,7 @@ from catbayes.jit import helper, hot
 from catbayes.kernel.arrays import Design, Layout
 from catbayes.kernel.evaluate import batch_log_likelihood
 from catbayes.kernel.vector_math import WIDTH
-from catbayes.sampling.population_moves import unit_population
+from catbayes.sampling.population_moves import add_person_effect, unit_population
 from catbayes.sampling.sites import (
     Sites,
     aligned_rows,
@@ -72,6 +72,7 @@ def move_participants(
     for unit in range(len(tuning.effort)):
         for chain in range(CHAINS):
             unit_population(population, state.population[chain], unit, mean[chain], sd[chain])
+            add_person_effect(population, state.people[chain], unit, mean[chain])
         prepared = False
         for _ in range(tuning.effort[unit]):
             if len(tuning.surrogates.forms) and rng.random() < SURROGATE_SHARE:

@@ -6,12 +6,7 @@ import numpy as np
 
 from catbayes.jit import hot
 from catbayes.kernel.numbers import at, short_loop
-from catbayes.sampling.target import LIFT_STEP, Population
-
-
-@hot
-def lift_index(population: Population, sd: float) -> int:
-    return int(min(sd / LIFT_STEP, len(population.lift) - 1))
+from catbayes.sampling.target import Population
 
 
 @hot
@@ -23,9 +18,7 @@ def log_prior(population: Population, place: int, x: float) -> float:
     t = (x - population.knots[low, 0]) / population.knots[low, 1]
     if not 0 <= t <= 1 + 1e-9:
         return -inf
-    level = population.lift[lift_index(population, x)] if place == population.lapse_sd else 0.0
-    level += population.quadratics[low, 0]
-    return level + t * (population.quadratics[low, 1] + t * population.quadratics[low, 2])
+    return population.quadratics[low, 0] + t * (population.quadratics[low, 1] + t * population.quadratics[low, 2])
 
 
 @hot
@@ -36,6 +29,37 @@ def unit_population(population: Population, vector: np.ndarray, unit: int, mean:
             short_loop()
             total += at(population.design, unit * len(population.axes) + j) * at(vector, j)
         mean[i], sd[i] = total, vector[population.coordinate_sd[i]]
+
+
+@hot
+def add_person_effect(population: Population, people: np.ndarray, unit: int, mean: np.ndarray) -> None:
+    for i in range(len(population.person_sd)):
+        mean[i] += people[population.unit_person[unit], i]
+
+
+@hot
+def effect_variance(population: Population, vector: np.ndarray, i: int, n: int) -> float:
+    """Of a person's effect on a coordinate, given `n` of their units. Its mean is this times the units'
+    summed residuals over their variance."""
+    return 1 / (1 / vector[population.person_sd[i]] ** 2 + n / vector[population.coordinate_sd[i]] ** 2)
+
+
+@hot
+def draw_effect(
+    population: Population, vector: np.ndarray, i: int, n: int, residuals: float, rng: np.random.Generator
+) -> float:
+    variance = effect_variance(population, vector, i, n)
+    return variance * residuals / vector[population.coordinate_sd[i]] ** 2 + sqrt(variance) * rng.standard_normal()
+
+
+@hot
+def _summed(population: Population, person: int, values: np.ndarray) -> tuple[int, float]:
+    """How many units the person has, and the sum of their values."""
+    first, stop, total = population.person_starts[person], population.person_starts[person + 1], 0.0
+    for j in range(first, stop):
+        short_loop()
+        total += values[population.members[j]]
+    return stop - first, total
 
 
 @hot
@@ -82,11 +106,14 @@ def update_population(
     population: Population,
     vector: np.ndarray,
     units: np.ndarray,
+    people: np.ndarray,
     scratch: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """`scratch` has four rows, each as long as the units and as the vector. The third is left with
-    the sum of squared residuals behind each SD."""
+    """The coefficients move with any person effects integrated out, and those are then drawn afresh.
+
+    `scratch` has four rows, each as long as the units and as the vector.
+    """
     n_units, size = units.shape
     n_coefficients = len(population.axes)
     residual, along, squares, n_residuals = scratch[0], scratch[1], scratch[2], scratch[3]
@@ -108,13 +135,24 @@ def update_population(
                     along[unit] += population.design[unit, j] * population.axes[axis, j]
                 slope += along[unit] * residual[unit] * precision
                 curvature += along[unit] ** 2 * precision
-            step = _slice(population, vector, axis, slope, curvature, 12 / sqrt(curvature + 1e-12), rng)
+            for person in range(len(people)):
+                n, together = _summed(population, person, along)
+                absorbed = together * effect_variance(population, vector, i, n) * precision**2
+                slope -= absorbed * _summed(population, person, residual)[1]
+                curvature -= absorbed * together
+            step = _slice(population, vector, axis, slope, curvature, 12 / sqrt(abs(curvature) + 1e-12), rng)
             for j in range(first, stop):
                 vector[j] += step * population.axes[axis, j]
             for unit in range(n_units):
                 residual[unit] -= step * along[unit]
+        for person in range(len(people)):
+            n, total = _summed(population, person, residual)
+            people[person, i] = draw_effect(population, vector, i, n, total, rng)
+            squares[population.person_sd[i]] += people[person, i] ** 2
+            n_residuals[population.person_sd[i]] += 1
         for unit in range(n_units):
-            squares[sd_place] += residual[unit] ** 2
+            shared = people[population.unit_person[unit], i] if len(people) else 0.0
+            squares[sd_place] += (residual[unit] - shared) ** 2
         n_residuals[sd_place] += n_units
     for place in range(n_coefficients, len(vector)):
         count = n_residuals[place]
@@ -122,12 +160,20 @@ def update_population(
 
 
 @hot
-def log_hyperprior(population: Population, vector: np.ndarray) -> float:
-    """The priors, and the log SDs that `log_population` leaves out."""
+def log_priors(population: Population, vector: np.ndarray) -> float:
     total = 0.0
     for place in range(len(vector)):
         total += log_prior(population, place, vector[place])
+    return total
+
+
+@hot
+def log_hyperprior(population: Population, vector: np.ndarray) -> float:
+    """The priors, and the log SDs that `log_population` leaves out."""
+    total = log_priors(population, vector)
     if total > -inf:
         for place in population.coordinate_sd:
             total -= len(population.design) * log(vector[place])
+        for place in population.person_sd:
+            total -= (len(population.person_starts) - 1) * log(vector[place])
     return total

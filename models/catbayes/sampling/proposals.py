@@ -78,6 +78,12 @@ class Proposals:
         self.n_components = banks * WIDTH - 1
         self.efficiency = np.zeros(self.n_units)  # of importance sampling, when last measured
 
+    def copy(self) -> "Proposals":
+        twin = Proposals(self.design, self.layout, self.rng, self.n_units)
+        for new, old in zip((*twin.sites, twin.efficiency), (*self.sites, self.efficiency), strict=True):
+            new[:] = old
+        return twin
+
     def _store(self, units: np.ndarray, reference: Reference, mixture: Gaussians) -> None:
         """Divide the mixture by the reference. No component may be wider than it, or a site would grow."""
         variances, axes = np.linalg.eigh(mixture.covariance)

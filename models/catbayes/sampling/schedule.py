@@ -13,6 +13,7 @@ from catbayes.sampling.state import Draws
 from catbayes.sampling.variables import participant_variables, population_variables
 
 _ALL = ("r_hat", "ess_bulk", "ess_tail")
+_JUDGED = 1000  # draws per chain. Far fewer could not show convergence, however well the chains mixed
 
 
 class Run(NamedTuple):
@@ -20,6 +21,10 @@ class Run(NamedTuple):
     diagnostics: xr.Dataset
     log_likelihood: np.ndarray
     iterations: int  # those that the draws span; all earlier ones were warm-up
+
+
+def _spaced(n: int, length: int) -> np.ndarray:
+    return np.arange(n) * length // n
 
 
 class _Record:
@@ -43,14 +48,15 @@ class _Record:
         return self.length * self.thin
 
     def kept(self, part: np.ndarray) -> np.ndarray:
-        return part[:, np.arange(self.wanted) * self.length // self.wanted]
+        return part[:, _spaced(min(self.wanted, self.length), self.length)]
 
 
 def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, max_iterations: int, bar: tqdm) -> Run:
     """The transition never changes during the kept draws. When they mix badly, they become more warm-up."""
-    record, patience = _Record(sampler, draws), 2 * max(draws, 1000)
+    judged = max(draws, _JUDGED)
+    record, patience = _Record(sampler, judged), 2 * judged
     growth = 0.25 if sampler.glider else 1  # the most between two looks, which cost little beside slow iterations
-    record.extend(draws)
+    record.extend(max(draws, min(judged, max_iterations - sampler.iterations)))
     while True:
         left = (max_iterations - sampler.iterations) // record.thin
         posterior = population_variables(hierarchy, record.kept(record.draws.population))
@@ -58,22 +64,26 @@ def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, m
         shortfall = summarise_convergence(diagnostics).shortfall
         # Diagnosing every participant costs as much as hundreds of iterations, so it waits its turn.
         if shortfall <= 1 or left <= 0 or record.iterations >= patience:
-            participants = participant_variables(hierarchy, posterior, record.kept(record.draws.units))
+            own = (record.kept(part) for part in (record.draws.units, record.draws.people))
+            participants = participant_variables(hierarchy, posterior, *own)
             rhat = diagnose(participants, _ALL[:1])
             shortfall = summarise_convergence(diagnostics.merge(rhat, join="outer")).shortfall
             if shortfall <= 1 or left <= 0:
                 ess = diagnose(participants[[effect.name for effect in hierarchy.effects]], _ALL[1:2])
                 diagnostics = xr.merge([diagnostics, rhat, ess], join="outer", compat="no_conflicts")
-                total = record.kept(record.draws.log_likelihood)
-                return Run(posterior.merge(participants), diagnostics, total, record.iterations)
+                total, posterior = record.kept(record.draws.log_likelihood), posterior.merge(participants)
+                diagnostics.attrs["draws"] = total.shape[1]
+                if draws < total.shape[1]:
+                    chosen = _spaced(draws, total.shape[1])
+                    total, posterior = total[:, chosen], posterior.isel(draw=chosen).assign_coords(draw=range(draws))
+                return Run(posterior, diagnostics, total, record.iterations)
             del participants
         bar.total = min(max_iterations, sampler.iterations + int(record.iterations * np.clip(shortfall - 1, 0.25, 4)))
         if record.iterations >= patience:
             patience *= 2
             if shortfall > 5 and sampler.iterations < max_iterations // 2:
-                sampler.adapt(Draws(*map(record.kept, record.draws)), search=True)
-                sampler.settle()
+                sampler.retune(Draws(*map(record.kept, record.draws)))
                 record.thin, record.length = max(record.thin // 2, 1), 0
-                record.extend(draws)
+                record.extend(judged)
                 continue
         record.extend(min(left, int(record.length * np.clip(shortfall - 1, 0.25, growth)) + 1))

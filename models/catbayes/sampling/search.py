@@ -1,7 +1,5 @@
 """The compiled parts of warm-up: find each participant's modes, and weigh them."""
 
-from math import lgamma, log, pi
-
 import numpy as np
 
 from catbayes.jit import entry
@@ -10,10 +8,10 @@ from catbayes.kernel.evaluate import batch_log_likelihood
 from catbayes.kernel.numbers import at, lanes, numbers, short_loop
 from catbayes.kernel.vector_math import WIDTH
 from catbayes.sampling.sites import (
-    DEGREES,
     RESPONSIBILITY,
     Sites,
     aligned_rows,
+    log_constant,
     log_population,
     log_proposal,
     mixture_space,
@@ -107,9 +105,7 @@ def weigh(
     n_points, size = points.shape
     mixture, batch = mixture_space(sites), aligned_rows(1, 1)[0]
     prepare(sites, unit, mean, sd, EVEN_SHARE, mixture)
-    constant = lgamma(DEGREES / 2) - lgamma((DEGREES + size) / 2) + size / 2 * (log(DEGREES * pi) - log(2 * pi))
-    for i in range(size):
-        constant -= log(sd[i])
+    constant = log_constant(sd)
     weights, likelihood = np.empty(n_points), np.empty(n_points)
     for first in range(0, n_points, WIDTH):
         stop = min(first + WIDTH, n_points)

@@ -5,7 +5,7 @@ by the current population they give a mixture, so the proposals follow the popul
 Site 0 is flat: its proposals come from the population itself, and bound the importance weights.
 """
 
-from math import exp, log, sqrt
+from math import exp, lgamma, log, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -251,3 +251,12 @@ def log_population(x: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> float:
     for i in range(len(x)):
         total += ((x[i] - mean[i]) / sd[i]) ** 2
     return -0.5 * total
+
+
+@hot
+def log_constant(sd: np.ndarray) -> float:
+    """What `log_population` minus `log_proposal` lacks, to be a ratio of normalised densities."""
+    total = lgamma(DEGREES / 2) - lgamma((DEGREES + len(sd)) / 2) + len(sd) / 2 * (log(DEGREES * pi) - log(2 * pi))
+    for i in range(len(sd)):
+        total -= log(sd[i])
+    return total

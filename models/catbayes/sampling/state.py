@@ -15,12 +15,29 @@ class State(NamedTuple):
     population: np.ndarray  # (chains, vector)
     units: np.ndarray  # (chains, units, coordinates)
     log_likelihood: np.ndarray  # (chains, units)
+    people: np.ndarray  # (chains, people, coordinates): their effects. Without person effects, there are no people
 
 
 class Draws(NamedTuple):
     population: np.ndarray  # (chains, draws, vector)
     units: np.ndarray  # (chains, draws, units, coordinates)
     log_likelihood: np.ndarray  # (chains, draws)
+    people: np.ndarray  # (chains, draws, people, coordinates)
+
+
+def flattened(draws: Draws) -> Draws:
+    """With chains and draws on one axis."""
+    return Draws(*(part.reshape(part.shape[0] * part.shape[1], *part.shape[2:]) for part in draws))
+
+
+def joined(parts: list[Draws]) -> Draws:
+    """Along the first axis."""
+    return Draws(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def thinned(draws: Draws, n: int) -> Draws:
+    """`n` evenly spaced along the first axis."""
+    return Draws(*(part[np.arange(n) * len(part) // n] for part in draws))
 
 
 class Tuning(NamedTuple):
@@ -30,7 +47,6 @@ class Tuning(NamedTuple):
     directions: Directions  # for joint moves
     rates: np.ndarray  # joint moves per iteration along each
     step_sizes: np.ndarray
-    leap: np.ndarray  # (vector,), or zeros
 
 
 class Tally(NamedTuple):

@@ -32,11 +32,7 @@ class ModeStep(BlockedStep):
         if not hasattr(model, "hierarchy"):
             raise InputError("ModeStep needs a model from catbayes.build_model.")
         self.hierarchy, self.vars = model.hierarchy, model.value_vars
-        expected = {
-            *self.hierarchy.priors,
-            *(f"{effect.name}_z" for effect in self.hierarchy.effects),
-            "response",
-        }
+        expected = {*self.hierarchy.priors, *self.hierarchy.standardised, "response"}
         if (
             {rv.name for rv in model.basic_RVs} != expected
             or model.potentials
@@ -58,7 +54,7 @@ class ModeStep(BlockedStep):
         super().setup_chain(rng, tune, draws)
         self._sampler = None
 
-    def point(self, vector: np.ndarray, units: np.ndarray) -> PointType:
+    def point(self, vector: np.ndarray, units: np.ndarray, people: np.ndarray) -> PointType:
         """The model's value variables at one of the sampler's states."""
         model: Any = self._model
         if self._to_values is None:
@@ -69,12 +65,14 @@ class ModeStep(BlockedStep):
             ]
             self._to_values = pm.compile(inputs, outputs, mode="FAST_COMPILE")
         population = population_variables(self.hierarchy, vector[None, None])
-        draw = population.merge(participant_variables(self.hierarchy, population, units[None, None]))
+        draw = population.merge(
+            participant_variables(self.hierarchy, population, units[None, None], people[None, None])
+        )
         values = self._to_values(*(draw[rv.name].values[0, 0] for rv in model.free_RVs))
         return {model.rvs_to_values[rv].name: value for rv, value in zip(model.free_RVs, values, strict=True)}
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         sampler = self._sampler = self._sampler or self.warmed_up()
         draws = sampler.fill(sampler.room_for(1), int(np.ceil(sampler.slowest)))
-        population, units, likelihood = (part[0, 0] for part in draws)
-        return self.point(population, units), [{"total_log_likelihood": likelihood}]
+        population, units, likelihood, people = (part[0, 0] for part in draws)
+        return self.point(population, units, people), [{"total_log_likelihood": likelihood}]

@@ -4,6 +4,8 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import scipy.linalg
+from scipy import sparse
 
 from catbayes.errors import InputError
 from catbayes.hierarchy import Hierarchy
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
 
 SHARED = -1
 _NODES = np.array([1 / 6, 1 / 2, 5 / 6])
-LIFT_STEPS, LIFT_STEP = 400, 0.02
 _LADDER = np.geomspace(1e-12, 1e12, 2500)
 
 
@@ -22,7 +23,11 @@ class Population(NamedTuple):
 
     design: np.ndarray  # (units, coefficients)
     coordinate_coefficients: np.ndarray  # where each coordinate's coefficients start
-    coordinate_sd: np.ndarray  # each coordinate's place in the vector
+    coordinate_sd: np.ndarray  # for each coordinate, the place in the vector of the SD that its units have
+    person_sd: np.ndarray  # the same for the effects that a person's units share; empty if there are none
+    unit_person: np.ndarray
+    person_starts: np.ndarray  # where each person's units start in `members`
+    members: np.ndarray
     attention: np.ndarray  # its coordinates
     axes: np.ndarray  # (coefficients, coefficients): rows are directions that the design makes independent
     unit_group: np.ndarray  # each unit's condition
@@ -31,10 +36,6 @@ class Population(NamedTuple):
     prior_pieces: np.ndarray  # (vector, 2): first piece and end
     knots: np.ndarray  # (pieces, 2): left end and width
     quadratics: np.ndarray  # (pieces, 3), in the position within the piece
-    # See bridge.py.
-    lapse_sd: int  # its place, or -1 if the lapse is fixed
-    lift: np.ndarray  # at each step of that SD from zero, and as at the last step beyond them
-    lapse_tally: np.ndarray  # (steps, 2): visits, and the sum of their log densities' slopes with respect to log SD
 
 
 def places(hierarchy: Hierarchy) -> dict[str, np.ndarray]:
@@ -46,7 +47,8 @@ def places(hierarchy: Hierarchy) -> dict[str, np.ndarray]:
         block = size + np.arange(effect.basis.shape[1] * sum(widths)).reshape(-1, sum(widths)).T
         found |= dict(zip([mean.name for mean in effect.means], np.split(block, np.cumsum(widths)[:-1]), strict=True))
         size += block.size
-    return found | {f"{e.name}_sd": np.array([[size + i]]) for i, e in enumerate(hierarchy.effects)}
+    sds = [name for effect in hierarchy.effects for name in effect.sds]
+    return found | {name: np.array([[size + i]]) for i, name in enumerate(sds)}
 
 
 def _tabulate(model: "CategoryModel", name: str, contrast: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -75,13 +77,42 @@ def _tabulate(model: "CategoryModel", name: str, contrast: np.ndarray | None) ->
     return knots[inside], log_density[inside] @ np.linalg.inv(np.vander(_NODES, increasing=True)).T
 
 
-def _place_groups(design: np.ndarray, condition: np.ndarray, size: int) -> np.ndarray:
-    """With one condition there is nothing to separate."""
+def _membership(codes: np.ndarray) -> sparse.csr_array:
+    """(groups, units)"""
+    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+
+
+def _place_groups(design: np.ndarray, condition: np.ndarray, person: np.ndarray | None, size: int) -> np.ndarray:
+    """With one condition there is nothing to separate. Conditions that share people move together, so the first
+    of them stands for all, and the others' places are contrasts with it."""
     place_group = np.full(size, SHARED)
     for place, column in enumerate(design.T):
         if condition.max() > 0 and len(reached := np.unique(condition[column != 0])) == 1:
             place_group[place] = reached[0]
+    if person is not None:
+        shared = _membership(condition) @ _membership(person).T
+        linked = sparse.csgraph.connected_components(shared @ shared.T)[1]
+        place_group[np.isin(place_group, np.unique(linked, return_index=True)[1])] = SHARED
     return place_group
+
+
+def _axes(design: np.ndarray, person: np.ndarray | None) -> np.ndarray:
+    """With person effects, the axes also keep apart what varies between people and what varies within them."""
+    products = design.T @ design
+    if person is None:
+        return np.linalg.eigh(products)[1].T
+    totals = _membership(person) @ design / np.sqrt(np.bincount(person))[:, None]
+    return scipy.linalg.eigh(totals.T @ totals, products + np.diag(1e-9 * np.diag(products) + 1e-300))[1].T
+
+
+def _people(person: np.ndarray) -> dict[str, np.ndarray]:
+    starts = np.append(0, np.cumsum(np.bincount(person)))
+    return {"unit_person": person.copy(), "person_starts": starts, "members": np.argsort(person, kind="stable")}
+
+
+def first_units(population: Population, n: int) -> Population:
+    """The same population, without the people who come after these units."""
+    return population._replace(design=population.design[:n], **_people(population.unit_person[:n]))
 
 
 def population_of(model: "CategoryModel") -> Population:
@@ -99,31 +130,26 @@ def population_of(model: "CategoryModel") -> Population:
         tables.append(_tabulate(model, name, contrasts.get(name)))
         prior_pieces[place] = start, start + len(tables[-1][0])
 
-    designs, coordinate_sd = [], []
-    for effect in hierarchy.effects:
-        designs += [np.hstack([mean.design for mean in effect.means])] * effect.basis.shape[1]
-        coordinate_sd += [where[f"{effect.name}_sd"].item()] * effect.basis.shape[1]
+    of_coordinate = [effect for effect in hierarchy.effects for _ in range(effect.basis.shape[1])]
+    designs = [np.hstack([mean.design for mean in effect.means]) for effect in of_coordinate]
+    person = hierarchy.person if hierarchy.person_effects else None
     starts = np.cumsum([0, *(design.shape[1] for design in designs)])
-    axes = np.zeros((starts[-1], starts[-1]))
-    for design, start, stop in zip(designs, starts, starts[1:], strict=False):
-        axes[start:stop, start:stop] = np.linalg.eigh(design.T @ design)[1].T
     knots, quadratics = (np.concatenate(part) for part in zip(*tables, strict=True))
     design = np.ascontiguousarray(np.hstack(designs))
     condition = np.unique(hierarchy.units["condition"], return_inverse=True)[1]
     return Population(
         design=design,
         coordinate_coefficients=starts,
-        coordinate_sd=np.array(coordinate_sd),
+        coordinate_sd=np.array([where[e.unit_sd].item() for e in of_coordinate]),
+        person_sd=np.array([where[f"{e.name}_sd"].item() for e in of_coordinate if hierarchy.person_effects], int),
+        **_people(hierarchy.person),
         attention=np.r_[hierarchy.coordinates.get("attention", slice(0))],
-        axes=axes,
+        axes=np.ascontiguousarray(scipy.linalg.block_diag(*(_axes(own, person) for own in designs))),
         unit_group=condition,
-        place_group=_place_groups(design, condition, size),
+        place_group=_place_groups(design, condition, person, size),
         prior_pieces=prior_pieces,
         knots=knots,
         quadratics=quadratics,
-        lapse_sd=where["lapse_sd"].item() if "lapse_sd" in where else -1,
-        lift=np.zeros(LIFT_STEPS),
-        lapse_tally=np.zeros((LIFT_STEPS, 2)),
     )
 
 
@@ -146,8 +172,26 @@ def places_of(population: Population, coordinates: np.ndarray) -> np.ndarray:
     return np.array([*coefficients, *np.unique(population.coordinate_sd[coordinates])], int)
 
 
-def unit_means(population: Population, vectors: np.ndarray) -> np.ndarray:
-    """(..., units, coordinates), from population vectors."""
+def unit_means(population: Population, vectors: np.ndarray, people: np.ndarray | None = None) -> np.ndarray:
+    """(..., units, coordinates), from population vectors and, if given, the people's effects."""
     starts = population.coordinate_coefficients
-    parts = [vectors[..., a:b] @ population.design[:, a:b].T for a, b in pairwise(starts)]
-    return np.stack(parts, axis=-1)
+    means = np.stack([vectors[..., a:b] @ population.design[:, a:b].T for a, b in pairwise(starts)], axis=-1)
+    return means + people[..., population.unit_person, :] if people is not None and people.size else means
+
+
+def total_sds(population: Population, vectors: np.ndarray) -> np.ndarray:
+    """(..., coordinates): how far a unit lies from the population's mean, its person's effect included."""
+    own = vectors[..., population.coordinate_sd]
+    return np.hypot(own, vectors[..., population.person_sd]) if len(population.person_sd) else own
+
+
+def to_roots(population: Population, vectors: np.ndarray) -> np.ndarray:
+    """With each SD as its square root, whose posterior is close to normal even where it reaches zero."""
+    means, sds = np.split(vectors, [len(population.axes)], axis=-1)
+    return np.concatenate([means, np.sqrt(np.abs(sds))], axis=-1)
+
+
+def from_roots(population: Population, roots: np.ndarray) -> np.ndarray:
+    """A negative root gives a negative SD, which no prior allows."""
+    means, sds = np.split(roots, [len(population.axes)], axis=-1)
+    return np.concatenate([means, sds * np.abs(sds)], axis=-1)

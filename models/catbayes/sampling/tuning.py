@@ -6,7 +6,7 @@ from catbayes.kernel.arrays import Design
 from catbayes.sampling.directions import Directions
 from catbayes.sampling.proposals import Reference
 from catbayes.sampling.state import CHAINS, Draws
-from catbayes.sampling.target import Population, unit_means
+from catbayes.sampling.target import Population, total_sds, unit_means
 
 MAX_EFFORT = 24
 MOVE_PRODUCTS = 100_000  # multiplications that take about as long as the rest of a move
@@ -37,7 +37,7 @@ def unit_costs(design: Design, n_units: int) -> np.ndarray:
 def reference_for(population: Population, vectors: np.ndarray) -> Reference:
     """From draws of the population vector."""
     means = unit_means(population, vectors[:: max(len(vectors) // 100, 1)])
-    sd = np.quantile(vectors[:, population.coordinate_sd], 0.75, axis=0)
+    sd = np.quantile(total_sds(population, vectors), 0.75, axis=0)
     return Reference(means.mean(axis=0), np.sqrt(sd**2 + means.var(axis=0).mean(axis=0)))
 
 
@@ -45,9 +45,9 @@ def _drag(population: Population, directions: Directions, draws: Draws) -> np.nd
     """How much each unit holds the population back: the long-run variance of its pull on the slowest directions."""
     n_units, places = len(population.design), population.coordinate_sd
     drag = np.zeros(n_units)
-    for vectors, units in zip(draws.population, draws.units, strict=True):
+    for vectors, units, people in zip(draws.population, draws.units, draws.people, strict=True):
         sd = vectors[:, None, places]
-        z = (units - unit_means(population, vectors)) / sd
+        z = (units - unit_means(population, vectors, people)) / sd
         for direction, time in zip(directions.vectors[-4:], directions.times[-4:], strict=True):
             pull = ((z * unit_means(population, direction) + (z**2 - 1) * direction[places]) / sd).sum(axis=-1)
             centred = pull - pull.mean(axis=0)

@@ -38,20 +38,23 @@ def population_variables(hierarchy: Hierarchy, vectors: np.ndarray) -> xr.Datase
         for mean in effect.means:
             dims = ("condition",) * mean.by_condition + effect.dims
             variables[mean.name] = dims, vectors[..., where[mean.name]] @ effect.basis.T
-        variables[f"{effect.name}_sd"] = (), vectors[..., where[f"{effect.name}_sd"]]
+        variables |= {name: ((), vectors[..., where[name]]) for name in effect.sds}
     return _dataset(hierarchy, variables)
 
 
-def participant_variables(hierarchy: Hierarchy, population: xr.Dataset, units: np.ndarray) -> xr.Dataset:
-    """From (chains, draws, units, coordinates): each parameter on its natural scale, and standardised."""
+def participant_variables(
+    hierarchy: Hierarchy, population: xr.Dataset, units: np.ndarray, people: np.ndarray
+) -> xr.Dataset:
+    """From (chains, draws, units or people, coordinates): each parameter on its natural scale, and standardised."""
     draws, variables = {str(name): values.values for name, values in population.items()}, {}
     for effect in hierarchy.effects:
-        values = units[..., hierarchy.coordinates[effect.name]] @ effect.basis.T
-        deviation = values - hierarchy.locations(effect, draws).reshape(values.shape)
-        dims = ("participant", *effect.dims)
-        variables[effect.name] = dims, INVERSE_LINKS[effect.link](values)
-        variables[f"{effect.name}_z"] = dims, deviation / draws[f"{effect.name}_sd"][..., None, None]
-    return _dataset(hierarchy, variables)
+        values, shared = (part[..., hierarchy.coordinates[effect.name]] @ effect.basis.T for part in (units, people))
+        variables[effect.name] = ("participant", *effect.dims), INVERSE_LINKS[effect.link](values)
+        if hierarchy.person_effects:
+            draws[f"{effect.name}_person_z"] = shared / draws[f"{effect.name}_sd"][..., None, None]
+        deviation = values - hierarchy.expected(effect, draws).reshape(values.shape)
+        draws[f"{effect.name}_z"] = deviation / draws[effect.unit_sd][..., None, None]
+    return _dataset(hierarchy, variables | {name: (dims, draws[name]) for name, dims in hierarchy.standardised.items()})
 
 
 def population_vectors(hierarchy: Hierarchy, draws: Mapping[str, np.ndarray]) -> np.ndarray:
