@@ -18,9 +18,12 @@ from catbayes import outputs, parameters, revisions, saved_fits
 from catbayes.analysis import demo_trials
 from catbayes.cli import main
 from catbayes.files import write_new_table, write_table
+from catbayes.repeat import Repeat
 from catbayes.reporting import checks
 from catbayes.reporting.page import Page
-from catbayes.storage import hierarchy_of, settings_of
+from catbayes.settings import Sampling
+from catbayes.storage import data_digest, digest, hierarchy_of, settings_of
+from catbayes.trials import validate
 
 BRIEF = {"draws": 25, "max_iterations": 1, "cores": 1}
 TYPED = ("--draws", 25, "--max-iterations", 1, "--cores", 1)
@@ -195,12 +198,13 @@ def test_the_repeat_is_an_input_and_stays_as_it_is(folder, no_sampling):
     assert b"prototype" not in after["repeat_new.toml"].replace(b"prototypes", b"") and "prototype.nc" not in after
 
 
-def test_a_table_s_order_of_levels_is_part_of_the_request_and_of_its_repeat(tmp_path):
-    from catbayes.repeat import Repeat
-    from catbayes.settings import Sampling
-    from catbayes.storage import data_digest, digest
-    from catbayes.trials import validate
+def test_results_beside_their_data_are_not_taken_for_inputs(table):
+    before, command = table.read_bytes(), ("analyse", table.parent, "--out", table.parent, "--models", "prototype")
+    assert run(*command, *TYPED).exit_code == run(*command, *TYPED, "--overwrite").exit_code == 3
+    assert table.read_bytes() == before
 
+
+def test_a_table_s_order_of_levels_is_part_of_the_request_and_of_its_repeat(tmp_path):
     trials = demo_trials(2, 28)
     one, other = (
         validate(trials.assign(group=pd.Categorical(trials["participant"].map({"1": "ill", "2": "well"}), levels)))

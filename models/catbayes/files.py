@@ -10,7 +10,7 @@ import pandas as pd
 from catbayes.atomic import Location as Location
 from catbayes.atomic import write_bytes as write_bytes
 from catbayes.errors import InputError
-from catbayes.ledger import ledger_of
+from catbayes.ledger import is_listed, ledger_of
 from catbayes.trials import write_csv
 
 
@@ -49,9 +49,10 @@ def inputs_of(trials: pd.DataFrame | None) -> list[Path]:
     found: list[Path] = []
     for path in (Path(item) for item in named if isinstance(item, str) and Path(item).is_absolute()):
         if path.is_dir():
-            found += path.iterdir()
+            own = list(path.iterdir())
         else:
-            found += [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+            own = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        found += [file for file in own if not is_listed(file)] or own  # the reader passes over results beside the data
     return found
 
 

@@ -64,7 +64,9 @@ class Run:
             return bool(loan_of(settings_of(old)).options)
         # Format 1's digest left out some of what today's covers.
         sampling = Sampling.of({name: saved[name] for name in Sampling.declared()})
-        return fit_digest(trials_of(old), settings_of(old), sampling) == wanted
+        trials = trials_of(old)
+        trials.attrs["levels"] = self.trials.attrs.get("levels", {})
+        return fit_digest(trials, settings_of(old), sampling) == wanted
 
     def _survey(self, models: Sequence[Settings]) -> tuple[dict[str, str | None], list[str]]:
         """The models to fit, each with why its saved fit is outdated if it is; and those saved from other inputs."""
