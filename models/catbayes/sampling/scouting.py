@@ -101,7 +101,7 @@ def _scout(scouts: AdaptiveChains, start: Draws, held: np.ndarray) -> Draws:
 def dwell(chains: AdaptiveChains, start: Draws, others: list[Basin], windows: tuple[int, ...]) -> Basin | None:
     """Tune chains to the mode that `start` is in. One that leaves for another mode is replaced by one that stayed.
     Gives None if that happens so often that chains need no help there."""
-    escapes, home = -CHAINS, Draws(*(part[-CHAINS:] for part in start))
+    escapes, home = -1.0 * CHAINS, Draws(*(part[-CHAINS:] for part in start))
     chains.move_to(home)
     for window in windows:
         stages = []
