@@ -7,13 +7,15 @@ The limits need Linux, for the cap on memory, and about 600 MB of temporary spac
 
 import gzip
 import io
+import multiprocessing
+import re
 import resource
-import subprocess
 import sys
 import tempfile
 import time
 import zipfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
@@ -128,40 +130,34 @@ LIMITS: dict[str, tuple[Callable[[Path], object], tuple[str, ...]]] = {
     "Trial numbers that span 100,001": (table(lambda: trials(1000).assign(trial=np.arange(1000) * 101)), FORGETTING),
     "50 million trials times items": (table(lambda: trials(20_000).assign(x2=np.arange(20_000) % 700)), FORGETTING),
     "2 billion comparisons": (table(lambda: trials(64_000).assign(x2=np.arange(64_000))), FORGETTING),
-    "2 billion comparisons, by 200 people": (
+    "2 billion comparisons, in a million rows": (
         table(lambda: trials(10**6).assign(x2=np.arange(10**6), participant=np.arange(10**6) // 5000)),
-        FORGETTING,
-    ),
-    "2 billion comparisons, of repeated items": (
-        table(lambda: trials(10**6).assign(x2=np.arange(10**6) % 2000, participant=np.arange(10**6) // 10_000)),
         FORGETTING,
     ),
 }
 
 
 def limits(folder: Path) -> None:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["catbayes.trials.reading", "catbayes.hierarchy", "catbayes.prediction"])
     for what, (write, (name, *options)) in LIMITS.items():
-        with tempfile.TemporaryDirectory(dir=folder) as own:
+        with tempfile.TemporaryDirectory(dir=folder) as own, ProcessPoolExecutor(1, context) as process:
             write(Path(own))
-            run = subprocess.run([sys.executable, __file__, "capped", name, own, *options], capture_output=True)
-        show(what, (run.stdout or run.stderr[-300:]).decode().strip().replace(own, ""))
+            wall, cpu, status, last = process.submit(capped, name, own, *options).result()
+        assert status == 2 and re.search("limit|may not exceed|needs 1 to", last), last
+        show(what, f"refused in {wall:.1f} s wall, {cpu:.1f} s CPU")
 
 
-def capped(*arguments: str) -> None:
+def capped(*arguments: str) -> tuple[float, float, int, str]:
     """One command in a process of its own, whose whole address space is capped."""
     resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
     with tempfile.TemporaryDirectory() as folder:
         import_everything(Path(folder))
-    imports = time.process_time()
-    wall, cpu, status, last = command(*arguments)
-    print(f"exit {status} in {wall:.1f} s wall, {cpu:.1f} s CPU ({imports:.1f} s CPU of imports before). {last[:90]}")
+    return command(*arguments)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["capped"]:
-        capped(*sys.argv[2:])
-    else:
-        for benchmark in (speed, limits):
-            if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
-                with tempfile.TemporaryDirectory() as scratch:
-                    benchmark(Path(scratch))
+    for benchmark in (speed, limits):
+        if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
+            with tempfile.TemporaryDirectory() as scratch:
+                benchmark(Path(scratch))

@@ -58,6 +58,8 @@ def assert_clean(table):
         unicodedata.normalize("NFD", CLEAN),
         "Participant,TRIAL, X1,x 2,Feedback ,Response\n" + "".join(LINES),
         "sep=;\n" + CLEAN.replace(",", ";"),
+        HEADER + ",,cm,(deg),,\n" + "".join(LINES),
+        f"```csv\n{CLEAN}```\n",
         HEADER + LINES[0] + HEADER + "".join(LINES[1:]),
     ],
 )

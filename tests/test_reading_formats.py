@@ -95,10 +95,11 @@ def test_jspsych_and_jatos(tmp_path, form):
         json.dumps({"version": 2, "trials": records(STUDY)}),
         json.dumps([{"subject": name, "data": records(own.drop(columns="subject"))} for name, own in PEOPLE.items()]),
         json.dumps({name: records(own) for name, own in PEOPLE.items()}),
+        json.dumps([records(own) for own in PEOPLE.values()], indent=2),
         "".join(map(json.dumps, records(STUDY))),
         "\n".join("".join(json.dumps([trial]) for trial in records(own)) for own in PEOPLE.values()),
     ],
-    ids=["lines", "pandas", "columns", "wrapped", "by person", "keyed", "appended", "appended by person"],
+    ids=["lines", "pandas", "columns", "wrapped", "by person", "keyed", "results", "appended", "appended by person"],
 )
 def test_json_layouts(tmp_path, content):
     assert_holds(read(saved(tmp_path, "data.json", content), NAMED), STUDY)
@@ -136,7 +137,7 @@ def test_inquisit_folder(tmp_path):
     assert noted(trials, "task_summary_s2.iqdat")
 
 
-@pytest.mark.parametrize(("separator", "form"), [("   ", "%.7e"), ("\t", "%.7e"), (" ", "%.18e"), (",", "%.18e")])
+@pytest.mark.parametrize(("separator", "form"), [("   ", "%.7e"), ("\t", "%16.7e"), (" ", "%.18e"), (",", "%.18e")])
 @pytest.mark.parametrize("comment", [None, "# ", "%"])
 def test_matlab_and_numpy(tmp_path, separator, form, comment):
     names = ["participant", "trial", "phase", "x1", "category", "response"]

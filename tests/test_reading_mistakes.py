@@ -55,7 +55,7 @@ def test_a_column_of_pictures_is_not_the_files_name(tmp_path):
 
 
 @pytest.mark.parametrize("repeats", [True, False])
-@pytest.mark.parametrize(("wrong", "right"), [(-1, 1), (0, 1)])
+@pytest.mark.parametrize(("wrong", "right"), [(-1, 1), (0, 1), (1, 2), (2, 1)])
 @pytest.mark.parametrize("name", ["feedback", "acc", "category"])
 def test_feedback_that_says_right_or_wrong(repeats, wrong, right, name):
     trials = study(repeats=repeats)
@@ -97,6 +97,14 @@ def test_categories_called_0_and_1_pass(seed, validity):
     table = pd.DataFrame({"participant": np.arange(400) // 100, "x1": x1, "x2": x2, "feedback": feedback})
     for response in (likelier, rng.integers(0, 2, 400), np.where(rng.random(400) < 0.8, feedback, 1 - feedback)):
         assert read_trials(table.assign(response=response))["feedback"].astype(int).tolist() == feedback.tolist()
+
+
+def test_a_chequerboard_passes():
+    """Neighbours are taught opposite categories, which is no sign of anything."""
+    x1, x2 = np.divmod(np.arange(196), 14)
+    response = np.random.default_rng(0).integers(0, 2, 196)
+    table = pd.DataFrame({"participant": "p", "x1": x1, "x2": x2, "feedback": (x1 + x2) % 2, "response": response})
+    assert read_trials(table)["feedback"].astype(int).tolist() == table["feedback"].tolist()
 
 
 @pytest.mark.parametrize("listed", ["", "--categories 0,1"])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from catbayes.errors import InputError
-from catbayes.side_tables import read_prototypes
+from catbayes.side_tables import read_parameters, read_prototypes
 from catbayes.trials import features, read_trials, validate
 from catbayes.trials.messages import ReadingWarning
 from laboratory import NAMED, assert_holds, read, saved, study
@@ -50,6 +50,12 @@ def test_peoples_columns_serve_in_options(tmp_path):
 def test_bad_tables_of_people(tmp_path, people, message):
     with pytest.raises(InputError, match=message):
         read(STUDY, NAMED, f"--people {saved(tmp_path, 'people.csv', people)}")
+
+
+def test_typing_errors_among_people(tmp_path):
+    people = saved(tmp_path, "people.csv", PEOPLE.assign(group=["WELL", "well", "well.", "well"]))
+    with pytest.warns(ReadingWarning, match=r"'well\.' as a level of 'group'"):
+        assert read(STUDY, NAMED, f"--people {people}")["group"].unique().tolist() == ["well", "well."]
 
 
 def test_people_on_a_sheet_beside_the_trials(tmp_path):
@@ -118,6 +124,13 @@ def test_a_shared_column_need_not_be_a_key(tmp_path):
 def test_prototypes_with_row_numbers(tmp_path):
     path = saved(tmp_path, "p.csv", pd.DataFrame({"category": ["A", "B"], "size": [1, 2.5]}).to_csv())
     assert read_prototypes(path) == {"A": {"size": 1}, "B": {"size": 2.5}}
+
+
+def test_parameters_with_remarks_but_not_with_typing_errors():
+    trials, values = read(STUDY, NAMED), pd.DataFrame({"participant": ["s1", "s2", "s3"], "decay": [1, 2, 3]})
+    assert read_parameters(values.assign(remarks="fine"), trials, ["decay"])["decay"].unique().tolist() == [1, 2, 3]
+    with pytest.raises(InputError, match="has 'decya'"):
+        read_parameters(values.assign(decya=1), trials, ["decay"])
 
 
 def test_a_categoricals_order_survives():

@@ -34,7 +34,7 @@ def read_prototypes(source: Any) -> dict[str, dict[str, Any]]:
     table = _read(source, 'prototypes (the other choices are "mean" and "modal")', {"category"})
     if not (column := find(table.columns, "category")):
         raise InputError("The table of prototypes needs a 'category' column, and a column per feature.")
-    labels = cells.filled(cells.text(table.pop(column)))
+    labels = cells.filled(cells.text(table.pop(column)), "Fill it in.")
     if cells.keys(labels).duplicated().any():
         raise InputError(f"The table of prototypes lists a category twice: {', '.join(labels)}. Keep one row each.")
     values = {name: cells.covariate(table[name], []).tolist() for name in table}
@@ -52,6 +52,10 @@ def read_parameters(source: Any, trials: pd.DataFrame, allowed: list[str]) -> pd
     table = _read(source, "parameters", {*KEYS, *allowed})
     known = {name_key(name): name for name in (*KEYS, *allowed)}
     table = table[[name for name in table if name_key(name) not in _STATISTICS and table[name].notna().any()]]
+    # An unknown column of words is a remark. One of numbers may be a mistyped parameter.
+    table = table[
+        [name for name in table if name_key(name) in known or cells.parse_numbers(table[name])[0].notna().any()]
+    ]
     if unknown := [name for name in table if name_key(name) not in known]:
         raise InputError(f"The table of parameters has {unknown[0]!r}, but this model takes: {', '.join(allowed)}.")
     table = table.rename(columns=lambda name: known[name_key(name)])
@@ -69,5 +73,9 @@ def read_parameters(source: Any, trials: pd.DataFrame, allowed: list[str]) -> pd
     if (lacking := (rows < 0) & scored_rows(trials)).any():
         absent = trials[keys].iloc[np.argmax(lacking)].to_dict()
         raise InputError(f"The table of parameters has no row for {absent}, which the trials have. Add one.")
-    values = {name: cells.filled(cells.numbers(table[name])).to_numpy()[rows] for name in table if name not in KEYS}
+    values = {
+        name: cells.filled(cells.numbers(table[name]), "Fill it in.").to_numpy()[rows]
+        for name in table
+        if name not in KEYS
+    }
     return pd.DataFrame(values, index=trials.index).loc[rows >= 0].reindex(trials.index)

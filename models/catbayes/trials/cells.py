@@ -36,14 +36,14 @@ def spread(values: pd.Series, codes: np.ndarray, like: pd.Series) -> pd.Series:
 
 def tidy(values: pd.Series) -> pd.Series:
     """Text without stray spaces, with 1.0 as 1 and with the words for "empty" as missing."""
-    if (odd := values.str.contains(r"[^!-~]|\.0+$")).any():
-        own = values[odd]
-        if own.str.contains("[^ -~]").any():
-            own = own.map(plain_characters).astype("str")
-        own = own.str.replace(r"\s+", " ", regex=True).str.strip().str.replace(r"^(-?[0-9]+)\.0+$", r"\1", regex=True)
-        values = values.copy()
-        values[odd] = own.array
-    return values.mask(values.str.lower().isin(EMPTY))
+    words = pa.array(values, pa.large_string())  # pandas takes far longer
+    if pc.any(pc.match_substring_regex(words, r"[^!-~]|\.0+$")).as_py():
+        if pc.any(pc.match_substring_regex(words, "[^ -~]")).as_py():
+            words = pa.array([word and plain_characters(word) for word in words.to_pylist()], words.type)
+        words = pc.utf8_trim_whitespace(pc.replace_substring_regex(words, r"\s+", " "))
+        words = pc.replace_substring_regex(words, r"^(-?[0-9]+)\.0+$", r"\1")
+    words = pc.if_else(pc.is_in(pc.ascii_lower(words), pa.array(EMPTY)), None, words)
+    return pd.Series(pd.array(words, dtype="str"), index=values.index)
 
 
 def text(column: pd.Series) -> pd.Series:
@@ -62,9 +62,9 @@ def labels(column: pd.Series, notes: list[str]) -> pd.Series:
     """Tidy text, in which labels that differ only in letter case take their commonest spelling."""
     codes, values = distinct(column)
     values = tidy(values)
-    key = values.str.lower()
-    namesakes = key.isin(key[key != values])  # few, even among many values
-    if key[namesakes].nunique() < values[namesakes].nunique():
+    spellings = pc.unique(pa.array(values))
+    if len(pc.unique(pc.utf8_lower(spellings))) < len(spellings):
+        key = values.str.lower()
         uses = pd.Series(np.bincount(codes[codes >= 0], minlength=len(values))).groupby(values).sum()
         ranked = uses.sort_values(ascending=False, kind="stable").index.to_series()
         usual = key.map(ranked.groupby(ranked.str.lower()).first())
@@ -77,6 +77,14 @@ def labels(column: pd.Series, notes: list[str]) -> pd.Series:
 def levels(column: pd.Series) -> list[str]:
     """A Categorical's labels that are in use, spelled as `labels` spells them, in its own order."""
     return labels(column.sort_values(), []).dropna().unique().tolist()
+
+
+def near_misses(column: pd.Series, others: pd.Series) -> list[str]:
+    """The column's labels that are among the others but for a stray full stop or quotation mark."""
+    own = text(column).dropna().drop_duplicates()
+    key = own.str.lower()
+    bare = key.str.strip(".,;:!?'\"")
+    return own[(bare != key) & bare.isin(keys(others)) & ~key.str.fullmatch(NUMBER)].tolist()
 
 
 def in_order(names: Iterable[str]) -> list[str]:
@@ -109,13 +117,10 @@ def numbers(column: pd.Series, remedy: str = "Correct these cells.") -> pd.Serie
     return values
 
 
-def filled(column: pd.Series) -> pd.Series:
+def filled(column: pd.Series, remedy: str = f"Fill it in, or leave such rows out with {option('keep')}.") -> pd.Series:
     empty = column.isna()
     if empty.any():
-        raise InputError(
-            f"Column {column.name!r} is empty in {rows(column, empty)}. "
-            f"Fill it in, or leave such rows out with {option('keep')}."
-        )
+        raise InputError(f"Column {column.name!r} is empty in {rows(column, empty)}. {remedy}")
     return column
 
 

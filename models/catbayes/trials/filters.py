@@ -62,10 +62,7 @@ class Filters:
     def __init__(self, options: ReadOptions, remarks: Remarks) -> None:
         self._options, self._remarks, self._waiting = options, remarks, list(options.keep)
         self._unchecked = [
-            (asked_by, text, test)
-            for asked_by in ("keep", "no_feedback")
-            for text in getattr(options, asked_by)
-            for test in parse(text, asked_by)
+            (asked_by, text, test) for asked_by, text in options.filters for test in parse(text, asked_by)
         ]
 
     def keep(self, table: pd.DataFrame, finally_: bool = False) -> pd.DataFrame:
@@ -87,6 +84,11 @@ class Filters:
         passed = [_matches(table, text, "no_feedback") for text in self._options.no_feedback]
         return np.any([np.zeros(len(table), bool), *passed], axis=0)
 
+    def marks(self, table: pd.DataFrame, text: str) -> pd.Series:
+        """Right where a filter passes, and wrong elsewhere unless its column is empty."""
+        column = cells.text(table[require(table.columns, parse(text, "correct")[0].column, "correct")])
+        return column.mask(column.notna(), np.where(_matches(table, text, "correct"), "1", "0"))
+
     def _check(self, table: pd.DataFrame) -> None:
         for entry in list(self._unchecked):
             asked_by, text, (name, relation, values) = entry
@@ -107,10 +109,8 @@ class Filters:
                 f"{subject} names {quoted(absent)}, but column {column.name!r} has only "
                 f"{quoted(cells.in_order(there), 20) or 'empty cells'}. Correct the filter, or leave it out."
             )
-        if (
-            near := key.str.strip(".,;:!?'\"").isin(sought) & ~key.isin(sought) & ~key.str.fullmatch(cells.NUMBER)
-        ).any():
-            self._remarks.warnings.append(f"{subject} does not match {quoted(there[near])}. Check for a typing error.")
+        if near := [label for label in cells.near_misses(there, sought) if label not in values]:
+            self._remarks.warnings.append(f"{subject} does not match {quoted(near)}. Check for a typing error.")
 
 
 def _matches(table: pd.DataFrame, text: str, asked_by: str) -> np.ndarray:

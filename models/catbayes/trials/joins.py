@@ -90,6 +90,10 @@ def join_people(table: pd.DataFrame, options: ReadOptions, named: set[str], rema
     side = side.rename(columns={name: f"person_{name}" for name in meaningful if name not in keys})
     shared = _shared(side, table) | keys
     added = [name for name in side if name not in shared]
+    for name in side[added].select_dtypes("str"):
+        side[name] = cells.labels(side[name], remarks.notes)
+        if near := cells.near_misses(side[name], side[name]):
+            remarks.warnings.append(f"{subject} has {quoted(near)} as a level of {name!r}. Check for a typing error.")
     return _join(table, side, added, [shared, keys], subject, remarks)
 
 

@@ -47,8 +47,11 @@ def _kappa(labels: np.ndarray, pairs: list[tuple[np.ndarray, np.ndarray]]) -> tu
 def right_or_wrong(table: pd.DataFrame, column: str = "feedback", leave_out: bool = False) -> str | None:
     """Feedback of 1 and 0 can pass for category labels when it means right and wrong."""
     response, feedback = _codes(table, "response"), _codes(table, "feedback")
-    says = cells.verdicts(pd.Series(table["feedback"].cat.categories))
-    seen = (response >= 0) & (feedback >= 0)
+    labels, seen = table["feedback"].cat.categories, (response >= 0) & (feedback >= 0)
+    says, correct = cells.verdicts(pd.Series(labels)), column
+    if list(labels) == ["1", "2"]:  # either may mean right, so it is taken to be the commoner
+        commoner = np.bincount(feedback[seen], minlength=2).argmax()
+        says, correct = np.where(np.arange(2) == commoner, 1, -1), f"{column} == {labels[commoner]}"
     if set(says[feedback[seen]]) != {-1, 1}:
         return None
     right, category = says[feedback] > 0, _codes(table, "category") if "category" in table else feedback
@@ -63,13 +66,12 @@ def right_or_wrong(table: pd.DataFrame, column: str = "feedback", leave_out: boo
         runs = [rows[-_SAMPLE:] for rows in islice(_runs(table, seen), _RUNS) if len(rows) > 1]
         pairs = [(rows, _nearest(table, rows, rows)) for rows in runs]
         implied, n = _kappa((response == np.flatnonzero(says > 0)[0]) == right, pairs)
-        looks_so = n > 0 and implied - _kappa(right, pairs)[0] > _STANDARD_ERRORS / np.sqrt(n)
+        looks_so = n > 0 and implied - max(_kappa(right, pairs)[0], 0) > _STANDARD_ERRORS / np.sqrt(n)
     if not looks_so:
         return None
-    labels = table["feedback"].cat.categories
     return (
         f"Column {column!r} seems to say right or wrong, not which category was taught. If so, give "
-        f"{flag('correct', column)}{f' {flag("ignore", column)}' * leave_out}, and name it in no other option. "
+        f"{flag('correct', correct)}{f' {flag("ignore", column)}' * leave_out}, and name it in no other option. "
         f"If its values are the categories, confirm them with {flag('categories', *labels)}."
     )
 

@@ -70,7 +70,9 @@ class ReadOptions(Options):
     response: tuple[str, ...] = _list("The category chosen. Of several columns, the one that is filled.", commas=False)
     feedback: tuple[str, ...] = _list("The category taught.", commas=False)
     category: tuple[str, ...] = _list("The correct answer.", commas=False)
-    correct: tuple[str, ...] = _list("Feedback that said only right or wrong.", commas=False)
+    correct: tuple[str, ...] = _list(
+        "Feedback that said only right or wrong, or when it said right: 'fb == 2'.", commas=False
+    )
     categories: tuple[str, ...] = _list("All the category labels, if not just those taught.", "LABELS")
     no_feedback: tuple[str, ...] = _list(
         "Trials that had no feedback, such as 'phase == test'.", "FILTER", commas=False
@@ -125,6 +127,16 @@ class ReadOptions(Options):
             "".encode(self.encoding or "utf-8")
         except LookupError:
             raise InputError(f"{option('encoding')} must be like cp1251, not {self.encoding!r}.") from None
+
+    @property
+    def correct_filter(self) -> str | None:
+        return next((text for text in self.correct if "==" in text), None)
+
+    @property
+    def filters(self) -> list[tuple[str, str]]:
+        """Each filter, after the option that holds it."""
+        texts = {"keep": self.keep, "no_feedback": self.no_feedback, "correct": (self.correct_filter or "",)}
+        return [(name, text) for name, own in texts.items() for text in own if text]
 
     @property
     def response_columns(self) -> list[str]:

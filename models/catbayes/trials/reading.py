@@ -93,8 +93,7 @@ def _named_columns(options: ReadOptions) -> list[set[str]]:
     for field in {*ROLES, "features", "text_features", "digits"} - {*ONE_OF_SEVERAL}:
         value = getattr(options, field) or ()
         names.update([value] if isinstance(value, str) else value)
-    for field in ("keep", "no_feedback"):
-        names.update(test.column for text in getattr(options, field) for test in filters.parse(text, field))
+    names.update(test.column for field, text in options.filters for test in filters.parse(text, field))
     groups = [{*getattr(options, field), *alternatives(getattr(options, field))} for field in ONE_OF_SEVERAL]
     return [*({name} for name in sorted(names)), *filter(None, groups)]
 
@@ -176,7 +175,10 @@ def _prepare_columns(
     if options.counts:
         table = unpool(table, options.counts)
     untaught = pending.untaught(table)
-    marks = first_filled(table, options, "correct") if options.correct else None
+    if options.correct_filter:
+        marks = pending.marks(table, options.correct_filter)
+    else:
+        marks = first_filled(table, options, "correct") if options.correct else None
     ignored = list(select(list(table.columns), options.ignore, "ignore"))
     aside, table = table[ignored], table.drop(columns=ignored)
     if options.digits:

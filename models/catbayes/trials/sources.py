@@ -12,7 +12,7 @@ from catbayes.errors import InputError
 from catbayes.ledger import is_listed
 from catbayes.trials import choosing
 from catbayes.trials.formats.parts import Part, Sought, Source
-from catbayes.trials.formats.readers import SUFFIXES, read_parts, stack
+from catbayes.trials.formats.readers import SUFFIXES, check_sizes, read_parts, stack
 from catbayes.trials.limits import check_limit
 from catbayes.trials.messages import Remarks, quoted
 from catbayes.trials.options import ReadOptions
@@ -74,6 +74,7 @@ def side_files(options: ReadOptions) -> list[Path]:
 
 def open_files(files: list[Path], options: ReadOptions, sought: Sought) -> list[list[Part]]:
     """Each file's tables."""
+    check_sizes(files)
     root = os.path.commonpath([path.parent for path in files])
     return [read_parts(Source(path, path.relative_to(root).as_posix(), options, sought)) for path in files]
 

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from catbayes.errors import InputError
 from catbayes.trials.formats.grids import HEADER_WITHIN, tabulate
 from catbayes.trials.formats.parts import JOINT, Part, Row, Source
-from catbayes.trials.limits import LIMITS, check_limit
+from catbayes.trials.limits import LIMITS
 from catbayes.trials.options import option
 
 _SEPARATORS = ",;\t| "
@@ -18,7 +18,6 @@ _RECORD = re.compile(rf'(?:[^"\n]++|{_QUOTED}|")++')
 
 def read_delimited(text: str, source: Source) -> Part:
     size = text.count("\n") + (not text.endswith("\n"))
-    check_limit("rows", size - 1, source.name)
     delimiter = source.options.delimiter or _sniff(text, source)
     if not delimiter and text.strip():
         problem = f"Cannot tell what separates the cells of {source.name}. Give it with {option('separator')}."

@@ -108,7 +108,7 @@ def _body(body: Iterator[Row], titles: list[str], source: Source, aligned: bool,
 
 
 def _trim(rows: list[Row], titles: list[str], source: Source, notes: list[str]) -> None:
-    """Take away Qualtrics' further header rows, and totals or remarks below the table."""
+    """Take away Qualtrics' further header rows or a row of units, and totals or remarks below the table."""
     main = _main_block(titles, source.sought)
 
     def is_heading(row: str) -> bool:
@@ -121,7 +121,12 @@ def _trim(rows: list[Row], titles: list[str], source: Source, notes: list[str]) 
             return bool(_TOTAL.fullmatch(own[0])) and sum(own[0] in other for _, other in rows) == 1
         return len(main) > 2 and not re.fullmatch(NUMBER, "".join(own))
 
+    def has_units(row: str, below: str) -> bool:
+        pairs = zip(*(map(str.strip, own.split(JOINT)) for own in (row, below)), strict=False)
+        return all(re.fullmatch(NUMBER, under) and not re.search("[0-9]", cell) for cell, under in pairs if cell)
+
     start = max((i + 1 for i, (_, row) in enumerate(rows[:2]) if is_heading(row)), default=0)
+    start = start or int(len(rows) > 1 and has_units(rows[0][1], rows[1][1]))
     lines = [line for line, _ in rows[:start]]
     del rows[:start]
     while len(rows) > len(lines) + 1 and is_footer(rows[-1][1]):

@@ -1,7 +1,10 @@
 """Any file's tables, by the reader for its format."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
+from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 import pandas as pd
@@ -15,8 +18,10 @@ from catbayes.trials.formats.delimited import read_delimited
 from catbayes.trials.formats.frames import read_parquet, read_r
 from catbayes.trials.formats.parts import Body, Part, Source, empty
 from catbayes.trials.formats.workbooks import read_workbook
+from catbayes.trials.limits import check_limit
 from catbayes.trials.messages import ORIGIN
 
+_CHUNK = 2**18
 _JSON = (".json", ".jsonl", ".ndjson")
 _BINARY: dict[str, tuple[Callable[[Source], list[Part]], str]] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls"), (read_workbook, "an Excel workbook")),
@@ -26,6 +31,25 @@ _BINARY: dict[str, tuple[Callable[[Source], list[Part]], str]] = {
 }
 _UNSUPPORTED = (".numbers", ".sav", ".mat", ".edat2", ".edat3", ".psydat", ".zip", ".jrzip", ".gz")
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".iqdat", *_JSON, *_BINARY)
+
+
+def check_sizes(files: list[Path]) -> None:
+    """Refuse too much text before any of it is held in memory. Lines stand for rows, and the first ones for all."""
+    rows = cells = 0
+    for path in files:
+        if path.suffix.lower() in (*_BINARY, *_UNSUPPORTED):
+            continue
+        with path.open("rb") as file:
+            start = file.read(_CHUNK).decode("latin-1")
+            is_json = path.suffix.lower() in _JSON or records.START.match(start)
+            end = "{" if is_json else "\n" if "\n" in start else "\r"
+            lines = start.count(end) + sum(chunk.count(end.encode()) for chunk in iter(partial(file.read, _CHUNK), b""))
+        widths = (max(map(line.count, ",;\t|")) or len(line.split()) - 1 for line in start.split(end, 9)[:9])
+        own = lines - (not is_json)
+        rows, cells = rows + own, cells + min(own * (median_low(widths) + 1), path.stat().st_size)
+    subject = "The study" if len(files) > 1 else files[0].name
+    check_limit("rows", rows, subject, "Each line or JSON object counts as one. Split the study into parts.")
+    check_limit("cells", cells, subject, "Save only the columns that you need.")
 
 
 def read_parts(source: Source) -> list[Part]:

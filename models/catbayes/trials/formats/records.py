@@ -13,20 +13,21 @@ from catbayes.errors import InputError
 from catbayes.trials.formats.grids import tabulate
 from catbayes.trials.formats.parts import JOINT, Part, Sought, Source, empty
 from catbayes.trials.formats.spellings import cell_text
-from catbayes.trials.limits import check_limit, check_shape
+from catbayes.trials.limits import check_shape
 
 type Record = dict[str, Any]
 
-START = re.compile(r'\s*(\[\s*)?\{\s*"')
+START = re.compile(r'\s*((//|```).*\s*)?(\[\s*)*\{\s*"')
 _VALUE = re.compile(r"\S")
 
 
 def read_records(text: str, source: Source) -> list[Part]:
     """JATOS exports each result on a line of its own, so lines that hold several trials are separate tables."""
-    check_limit("rows", text.count("{"), source.name, "Every JSON object counts as one. Split the file.")
-    results: dict[int, list[Record]] = defaultdict(list)
+    results: dict[tuple[int, int], list[Record]] = defaultdict(list)
     for line, document in _documents(text, source.name):
-        results[line] += _records(document, source.sought)
+        several = isinstance(document, list) and all(isinstance(item, list) for item in document)
+        for number, result in enumerate(document if several else [document]):
+            results[line, number] += _records(result, source.sought)
     tables = [records for records in results.values() if records]
     if not tables:
         return [empty(source)]
@@ -86,7 +87,7 @@ def _by_column(value: Record, sought: Sought) -> bool:
 
 def _flat(record: Record) -> Record:
     """{"stimulus": {"size": 2}} has the column stimulus.size."""
-    flat = {}
+    flat: Record = {}
     for key, item in record.items():
         flat |= {f"{key}.{inner}": own for inner, own in _flat(item).items()} if isinstance(item, dict) else {key: item}
     return flat

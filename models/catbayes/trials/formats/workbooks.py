@@ -4,6 +4,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
@@ -36,7 +37,7 @@ def read_workbook(source: Source) -> list[Part]:
 
 def _rows(sheet: CalamineSheet, merges: list[Merge]) -> Iterator[Row]:
     """Cells that are merged downwards all get the value that they show."""
-    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows: list[Any] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for column, first, last in merges:
         for row in rows[first + 1 : last + 1]:
             row[column : column + 1] = rows[first][column : column + 1]
