@@ -173,6 +173,14 @@ def r_factor(column, converter):
     return factor
 
 
+def test_totals_below_a_data_frame_are_no_person(tmp_path):
+    totals = pd.DataFrame({"subject": ["Total"], "size": STUDY["size"].sum(), "angle": STUDY["angle"].sum()})
+    pd.concat([STUDY, totals], ignore_index=True).to_parquet(tmp_path / "trials.parquet")
+    trials = read(tmp_path / "trials.parquet", NAMED)
+    assert_holds(trials, STUDY)
+    assert any("as a total" in note for note in summarise(trials).notes)
+
+
 def test_r_data(tmp_path):
     writers = {"constructor_dict": {**to_r.DEFAULT_CLASS_MAP, pd.Categorical: r_factor}}
     frame = STUDY.assign(
@@ -299,6 +307,8 @@ def test_repeated_columns(tmp_path):
         ("ÄÖ", "cp1252", None),
         ("✓✗", "utf-16", None),
         ("ÄÖ", "utf-16-le", "utf-16-le"),
+        ("ÄÖ", "utf-16-le", None),
+        ("AB", "utf-16-le", None),
     ],
 )
 def test_encodings(tmp_path, labels, encoding, named):

@@ -83,7 +83,8 @@ def check_memory(trials: pd.DataFrame, settings: Settings) -> None:
     """Refuse tables whose memory is undefined or ambiguous under these settings."""
     if settings.memory != "all" and (counts(trials) != 1).any():
         raise InputError(
-            "Column 'count' pools responses, so their order is unknown. Use memory=\"all\" (--memory all)."
+            "Column 'count' pools responses, so their order is unknown. Use memory=\"all\" (--memory all) "
+            "or, if it counts something else, --ignore count."
         )
     if settings.traces is None:
         taught = label_codes(trials, "feedback")
@@ -96,6 +97,7 @@ def check_memory(trials: pd.DataFrame, settings: Settings) -> None:
                 f"Column 'feedback' gives one stimulus two labels in one run: participant "
                 f"{a['participant']!r} was taught {a['feedback']!r} on trial {a['trial']} and "
                 f"{b['feedback']!r} on trial {b['trial']} ({len(clashes):,} trials in all). "
+                "If it says only right or wrong, name it with --correct. "
                 "If feedback was probabilistic, set traces (--traces every or --traces latest). "
                 "If people did several tasks, name the run column (--run). "
                 "Otherwise check that the response and feedback columns are not swapped."

@@ -5,6 +5,7 @@ import gzip
 import lzma
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 
 from catbayes.trials.cells import narrowed
 from catbayes.trials.columns import check_distinct
+from catbayes.trials.formats.grids import TOTAL
 from catbayes.trials.formats.parts import Body, Part, Source
 from catbayes.trials.limits import LIMITS, check_limit, check_shape
 
@@ -31,7 +33,16 @@ def from_frame(frame: pd.DataFrame, name: str) -> pd.DataFrame:
 
 def _part(frame: pd.DataFrame, source: Source) -> Part:
     frame = from_frame(frame, source.name)
-    return Part(source, list(frame.columns), len(frame), lambda _: Body(frame, np.arange(len(frame)) + 1))
+    return Part(source, list(frame.columns), len(frame), partial(_body, frame, source))
+
+
+def _body(frame: pd.DataFrame, source: Source, notes: list[str]) -> Body:
+    """Without the row of totals that a table can bring along from a spreadsheet."""
+    for name, value in frame.tail(1).dropna(axis=1).iloc[:, :1].items():
+        if len(frame) > 1 and TOTAL.fullmatch(label := str(value.item())) and (frame[name] == label).sum() == 1:
+            notes.append(f"In {source.name}, row {len(frame)} was passed over as a total.")
+            frame = frame.iloc[:-1]
+    return Body(frame, np.arange(len(frame)) + 1)
 
 
 def read_parquet(source: Source) -> list[Part]:

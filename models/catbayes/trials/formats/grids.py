@@ -24,7 +24,7 @@ from catbayes.trials.writing import ESCAPED
 HEADER_WITHIN = 60
 _FILLED = re.compile(r"[^\0\s]")
 _COMMENT = re.compile(r"^[#%] *\0?")  # as NumPy and MATLAB start a header
-_TOTAL = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE)
 
 
 def tabulate(rows: Iterable[Row], size: int, source: Source, *, aligned: bool = False) -> Part:
@@ -118,7 +118,7 @@ def _trim(rows: list[Row], titles: list[str], source: Source, notes: list[str]) 
     def is_footer(row: str) -> bool:
         own = _filled(JOINT.join(row.split(JOINT)[: main.stop]))
         if len(own) > 1:
-            return bool(_TOTAL.fullmatch(own[0])) and sum(own[0] in other for _, other in rows) == 1
+            return bool(TOTAL.fullmatch(own[0])) and sum(own[0] in other for _, other in rows) == 1
         return len(main) > 2 and not re.fullmatch(NUMBER, "".join(own))
 
     def has_units(row: str, below: str) -> bool:
