@@ -17,7 +17,7 @@ from catbayes import InputError
 from catbayes.capacity import settings_from
 from catbayes.plots import style
 from catbayes.reporting.page import SIMULATED, Page
-from catbayes.storage import digest
+from catbayes.saving.fit_file import digest
 
 PARTS = {"experiment": reproduction.add, "link": link.add}
 FOLDER = click.Path(file_okay=False, path_type=Path)

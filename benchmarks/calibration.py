@@ -18,14 +18,14 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 import catbayes
-from catbayes.convergence import summarise_convergence
-from catbayes.hierarchy import build_hierarchy
-from catbayes.prediction import draw_responses, mean_probabilities
-from catbayes.sampling.sampler import Sampler
-from catbayes.sampling.schedule import Run, sample_until_converged
-from catbayes.sampling.target import population_of
-from catbayes.sampling.variables import participant_variables, population_variables
-from catbayes.settings import Sampling
+from catbayes.inference.convergence import summarise_convergence
+from catbayes.inference.mcmc.stopping import Run, sample_until_converged
+from catbayes.inference.mcmc.target import population_of
+from catbayes.inference.mcmc.variables import participant_variables, population_variables
+from catbayes.inference.mcmc.warm_up import Sampler
+from catbayes.inference.prediction import draw_responses, mean_probabilities
+from catbayes.specification.hierarchy import build_hierarchy
+from catbayes.specification.settings import Sampling
 from catbayes.trials import categories, validate
 
 DRAWS, THIN = 25, 8  # per chain; thinned so that the draws are close to independent

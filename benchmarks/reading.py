@@ -139,7 +139,9 @@ LIMITS: dict[str, tuple[Callable[[Path], object], tuple[str, ...]]] = {
 
 def limits(folder: Path) -> None:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["catbayes.trials.reading", "catbayes.hierarchy", "catbayes.prediction"])
+    context.set_forkserver_preload(
+        ["catbayes.trials.mapping.reading", "catbayes.specification.hierarchy", "catbayes.inference.prediction"]
+    )
     for what, (write, (name, *options)) in LIMITS.items():
         with tempfile.TemporaryDirectory(dir=folder) as own, ProcessPoolExecutor(1, context) as process:
             write(Path(own))

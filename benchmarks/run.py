@@ -21,9 +21,9 @@ import pandas as pd
 import catbayes as cb
 import plain
 from catbayes import capacity
-from catbayes.analysis import demo_trials
 from catbayes.datasets import devraj2024, devraj_design
-from catbayes.parameters import MODELS
+from catbayes.families.parameters import MODELS
+from catbayes.workflows.analysis import demo_trials
 from measure import command, python, seconds, show
 
 STUDIES = Path(__file__).parents[1] / "analyses" / "studies"
@@ -189,8 +189,8 @@ def _features_on(size: str, trials: pd.DataFrame) -> None:
     show("  plain NumPy predict", f"{seconds(lambda: plain.predict(trials, **values)):.2f} s")
 
     fit = cb.load(out / "api" / "forgetting.nc")
-    from catbayes.scoring import trial_scores
-    from catbayes.storage import hierarchy_of, posterior_vectors
+    from catbayes.inference.scoring import trial_scores
+    from catbayes.saving.fit_file import hierarchy_of, posterior_vectors
 
     hierarchy = hierarchy_of(fit)
     ours = seconds(lambda: trial_scores(hierarchy, posterior_vectors(fit, hierarchy), 1.0))

@@ -15,9 +15,9 @@ from scipy.special import logsumexp, softmax
 
 import catbayes
 from calibration import converged, sample
-from catbayes.prediction import unit_probabilities
-from catbayes.sampling.target import from_roots, places, population_of, to_roots
-from catbayes.sampling.variables import population_variables, population_vectors
+from catbayes.inference.mcmc.target import from_roots, places, population_of, to_roots
+from catbayes.inference.mcmc.variables import population_variables, population_vectors
+from catbayes.inference.prediction import unit_probabilities
 
 CLUSTERS, PEOPLE_DRAWS = 4, 96
 

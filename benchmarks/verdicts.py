@@ -14,13 +14,13 @@ import pandas as pd
 from scipy.special import expit
 
 import catbayes
-from catbayes.analysis import fit_fairly
 from catbayes.parallel import run_resumably
-from catbayes.results import Results
-from catbayes.saved_fits import Run
-from catbayes.settings import Running, Sampling
+from catbayes.saving.folder import Results
+from catbayes.specification.settings import Running, Sampling
+from catbayes.specification.variants import resolve_models
 from catbayes.trials import validate
-from catbayes.variants import resolve_models
+from catbayes.workflows.analysis import fit_fairly
+from catbayes.workflows.runs import Run
 
 PEOPLE, TRIALS, SEGMENTS = 16, 200, 10
 # Medin and Schaffer's 5-4 structure.

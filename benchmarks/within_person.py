@@ -11,7 +11,7 @@ import pandas as pd
 
 import catbayes
 from calibration import converged, design, sample, studies
-from catbayes.sampling.target import population_of
+from catbayes.inference.mcmc.target import population_of
 
 OPTIONS = {"set": {"attention": [0.5, 0.5]}, "learning": False}
 

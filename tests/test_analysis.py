@@ -14,9 +14,9 @@ import pytest
 from click.testing import CliRunner
 
 import catbayes as cb
-from catbayes.analysis import demo_trials
 from catbayes.cli import main
-from catbayes.parameters import DEFAULT_MODELS
+from catbayes.families.parameters import DEFAULT_MODELS
+from catbayes.workflows.analysis import demo_trials
 
 
 def run(*arguments):

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from catbayes import claims
-from catbayes.bootstrap import interval
+from catbayes.evaluation.bootstrap import interval
 
 SKEWED = np.array([-1.0, -0.3, 0.2, 0.9, 2.5, 9.0])
 

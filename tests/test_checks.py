@@ -7,12 +7,12 @@ from scipy.special import betaln, logsumexp
 from scipy.stats import beta
 
 import catbayes as cb
-from catbayes.analysis import demo_trials
 from catbayes.datasets import devraj_design
-from catbayes.held_out import assign_folds, integrate
-from catbayes.recovery import Recovery
-from catbayes.sampling.target import population_of
-from catbayes.sampling.variables import population_vectors
+from catbayes.evaluation.cross_validation import assign_folds, integrate
+from catbayes.evaluation.recovery import Recovery
+from catbayes.inference.mcmc.target import population_of
+from catbayes.inference.mcmc.variables import population_vectors
+from catbayes.workflows.analysis import demo_trials
 from test_analysis import run
 
 ITEMS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import catbayes
 from catbayes import InputError, compare
-from catbayes.comparison import pareto_limit, stacking_weights
+from catbayes.evaluation.comparison import pareto_limit, stacking_weights
 from designs import small_fit, small_study
 
 BRIEF = {"draws": 100, "max_iterations": 1, "progress": False}

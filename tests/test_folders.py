@@ -14,16 +14,19 @@ from click.testing import CliRunner
 from matplotlib.figure import Figure
 
 import catbayes as cb
-from catbayes import outputs, parameters, revisions, saved_fits
-from catbayes.analysis import demo_trials
 from catbayes.cli import main
-from catbayes.files import write_new_table, write_table
-from catbayes.repeat import Repeat
+from catbayes.families import parameters
 from catbayes.reporting import checks
 from catbayes.reporting.page import Page
-from catbayes.settings import Sampling
-from catbayes.storage import data_digest, digest, hierarchy_of, settings_of
+from catbayes.running import revisions
+from catbayes.saving.files import write_new_table, write_table
+from catbayes.saving.fit_file import data_digest, digest, hierarchy_of, settings_of
+from catbayes.specification.settings import Sampling
+from catbayes.support import outputs
 from catbayes.trials import validate
+from catbayes.workflows import runs as saved_fits
+from catbayes.workflows.analysis import demo_trials
+from catbayes.workflows.repeat import Repeat
 
 BRIEF = {"draws": 25, "max_iterations": 1, "cores": 1}
 TYPED = ("--draws", 25, "--max-iterations", 1, "--cores", 1)
@@ -91,8 +94,8 @@ def no_sampling(monkeypatch):
     def fail(*arguments, **options):
         raise AssertionError("It sampled.")
 
-    monkeypatch.setattr("catbayes.fitting.fit", fail)
-    monkeypatch.setattr("catbayes.held_out._one_fold", fail)
+    monkeypatch.setattr("catbayes.inference.fitting.fit", fail)
+    monkeypatch.setattr("catbayes.evaluation.cross_validation._one_fold", fail)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +146,10 @@ def test_a_page_replaces_only_its_own_files_and_holds_its_folder(tmp_path):
         return page
 
     write(1).write()
-    page, script = write(2), "import sys; from catbayes.ledger import ledger_of; ledger_of(sys.argv[1]).write('a', b'')"
+    page, script = (
+        write(2),
+        "import sys; from catbayes.support.ledger import ledger_of; ledger_of(sys.argv[1]).write('a', b'')",
+    )
     other = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
     assert "Another run is writing" in other.stderr
     page.write()
@@ -278,7 +284,10 @@ def other_prior(monkeypatch, name):
     ("change", "reason"),
     [
         (lambda patch: patch.setattr(revisions, "SAMPLER_REVISION", -1), "the sampler has"),
-        (lambda patch: patch.setitem(revisions._SOURCES, "kernel.equations", "x = 1"), "the model's equations have"),
+        (
+            lambda patch: patch.setitem(revisions._SOURCES, "families.similarity.equations", "x = 1"),
+            "the model's equations have",
+        ),
         (lambda patch: other_prior(patch, "lapse"), "the default priors have"),
     ],
 )
@@ -335,7 +344,7 @@ def test_the_equations_digest_follows_the_code_and_not_its_comments_or_line_endi
 
     def digest_after(name, edit):
         (copy / name).write_bytes(edit((copy / name).read_bytes()))
-        script = "from catbayes.revisions import fit_stamp; print(fit_stamp()['equations'], end='')"
+        script = "from catbayes.running.revisions import fit_stamp; print(fit_stamp()['equations'], end='')"
         return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
 
     def reworded(code):

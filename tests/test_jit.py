@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import catbayes
-from catbayes.jit import source_digest
+from catbayes.compiled.jit import source_digest
 
 PACKAGE = Path(catbayes.__file__).parent
 COMPILED = r"^@(entry|helper|hot|inline|intrinsic)\b|^from llvmlite"
@@ -23,18 +23,24 @@ def test_the_cache_follows_every_compiled_module_and_no_other(tmp_path):
         return source_digest(copy) != before
 
     compiled = [path for path in copy.rglob("*.py") if re.search(COMPILED, path.read_text("utf-8"), re.M)]
-    assert copy / "kernel/equations.py" in compiled
+    assert copy / "families/similarity/equations.py" in compiled
     # The last three hold no compiled function, but their constants and options end up in the machine code.
-    for path in [*compiled, copy / "kernel/arrays.py", copy / "sampling/state.py", copy / "jit.py"]:
+    for path in [
+        *compiled,
+        copy / "families/similarity/arrays.py",
+        copy / "inference/mcmc/state.py",
+        copy / "compiled/jit.py",
+    ]:
         assert changes_the_digest(path), path.name
-    assert not changes_the_digest(copy / "comparison.py")
+    assert not changes_the_digest(copy / "evaluation/comparison.py")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs HOME")
 def test_a_read_only_home_moves_the_caches_to_a_private_folder(tmp_path):
     (tmp_path / "file").touch()  # nobody, not even root, can write below a file
     (tmp_path / "script.py").write_text(
-        "from catbayes.jit import entry\nimport catbayes.model\n@entry\ndef one():\n    return 1\none()\n"
+        "from catbayes.compiled.jit import entry\nimport catbayes.specification.pymc_model\n"
+        "@entry\ndef one():\n    return 1\none()\n"
     )
     moved = ("XDG_", "NUMBA_CACHE", "PYTENSOR")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(moved)}

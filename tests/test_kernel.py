@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import catbayes
-from catbayes.hierarchy import build_hierarchy
-from catbayes.kernel import evaluate
-from catbayes.kernel.arrays import LOG_LIKELIHOOD, WEIGHTED_SUM
-from catbayes.kernel.equations import workspace
-from catbayes.kernel.numbers import aligned
-from catbayes.optimisation import Minimiser
-from catbayes.prediction import unit_probabilities
+from catbayes.compiled import losses as evaluate
+from catbayes.compiled.simd import aligned
+from catbayes.families.similarity.arrays import LOG_LIKELIHOOD, WEIGHTED_SUM
+from catbayes.families.similarity.equations import workspace
+from catbayes.inference.optimisation import Minimiser
+from catbayes.inference.prediction import unit_probabilities
+from catbayes.specification.hierarchy import build_hierarchy
 from catbayes.trials import validate
 from designs import (
     MODELS,

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import catbayes as cb
-from catbayes.leaks import leak_cautions, refuse_leaks
-from catbayes.misfit import misfits, predictive_checks
+from catbayes.evaluation.misfit import misfits, predictive_checks
+from catbayes.specification.leaks import leak_cautions, refuse_leaks
 from catbayes.trials.schedules import exposures, lags
 from designs import small_design
 
@@ -127,7 +127,7 @@ def test_fitting_refuses_it_even_in_a_small_study(call):
 def test_a_fit_that_was_saved_with_one_opens_with_a_caution(tmp_path, monkeypatch):
     trials = study("plain").assign(ok=lambda t: t["response"] == t["feedback"]).query("participant < 'p2'")
     with monkeypatch.context() as released:
-        released.setattr("catbayes.leaks._leaks", lambda *_: [])
+        released.setattr("catbayes.specification.leaks._leaks", lambda *_: [])
         fit = cb.fit(trials, "exemplar", formulas="lapse ~ ok", draws=25, max_iterations=1, progress=False)
     fit.attrs["format_version"] = 1
     cb.save(fit, tmp_path / "old.nc")

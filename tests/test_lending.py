@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 import catbayes as cb
-from catbayes.hierarchy import build_hierarchy
-from catbayes.lending import OPTIONS, as_written, borrower, lend, loan_of, offered, subsets
+from catbayes.specification.hierarchy import build_hierarchy
+from catbayes.specification.lending import OPTIONS, as_written, borrower, lend, loan_of, offered, subsets
+from catbayes.specification.variants import resolve_models
 from catbayes.trials import validate
-from catbayes.variants import resolve_models
 from designs import small_study
 
 ALL = list(OPTIONS)

@@ -14,9 +14,9 @@ import pytest
 import xarray as xr
 
 import catbayes as cb
-from catbayes import outputs
-from catbayes.analysis import demo_trials
-from catbayes.ledger import LOCK
+from catbayes.support import outputs
+from catbayes.support.ledger import LOCK
+from catbayes.workflows.analysis import demo_trials
 from test_workers import is_running, wait_for
 
 MODELS = ["prototype", "forgetting"]
@@ -122,7 +122,7 @@ def test_a_dask_cluster_gives_the_local_numbers_even_if_a_worker_is_killed(quiet
 
 
 def test_a_fit_of_every_format_version_reloads_predicts_and_reports(tmp_path):
-    from catbayes.storage import FORMAT_VERSION
+    from catbayes.saving.fit_file import FORMAT_VERSION
 
     for version in range(1, FORMAT_VERSION + 1):
         fit = cb.load(FORMATS / f"simulated_v{version}.nc")

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import catbayes as cb
-from catbayes.misfit import misfits, predictive_checks
-from catbayes.response_groups import response_groups
-from catbayes.stimuli import find_stimuli
+from catbayes.evaluation.misfit import misfits, predictive_checks
+from catbayes.evaluation.response_groups import response_groups
 from catbayes.trials import validate
+from catbayes.trials.feature_space import find_stimuli
 from designs import small_design
 
 VALUES = {"sensitivity": 8, "lapse": 0.1}

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 import catbayes
 from catbayes import InputError, ModeStep, build_model
-from catbayes.likelihood_ops import Total
+from catbayes.specification.pytensor_ops import Total
 from designs import finite_differences, probabilities, small_fit, small_study, values_from_links
 from oracle import Oracle
 

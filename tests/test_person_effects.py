@@ -10,10 +10,10 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import catbayes as cb
-from catbayes.held_out import integrate
-from catbayes.sampling.target import population_of
-from catbayes.sampling.variables import population_vectors
-from catbayes.storage import hierarchy_of
+from catbayes.evaluation.cross_validation import integrate
+from catbayes.inference.mcmc.target import population_of
+from catbayes.inference.mcmc.variables import population_vectors
+from catbayes.saving.fit_file import hierarchy_of
 from designs import probabilities, small_design
 from oracle import Oracle
 

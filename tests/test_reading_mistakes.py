@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from catbayes.cli import main
 from catbayes.errors import InputError
-from catbayes.settings import model_settings
+from catbayes.specification.settings import model_settings
 from catbayes.trials import categories, read_trials, study_text, summarise, validate, write_csv
 from catbayes.trials.messages import ReadingWarning
 from laboratory import NAMED, advice, assert_holds, noted, read, saved, study

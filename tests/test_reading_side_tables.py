@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from catbayes.errors import InputError
-from catbayes.side_tables import read_parameters, read_prototypes
 from catbayes.trials import features, read_trials, validate
 from catbayes.trials.messages import ReadingWarning
+from catbayes.trials.side_tables import read_parameters, read_prototypes
 from laboratory import NAMED, assert_holds, read, saved, study
 
 pytestmark = pytest.mark.filterwarnings("error::catbayes.trials.messages.ReadingWarning")

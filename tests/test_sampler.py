@@ -15,16 +15,16 @@ from scipy.special import softmax
 
 import catbayes
 from catbayes import InputError, ModeStep, build_model
-from catbayes.prediction import unit_probabilities
-from catbayes.sampling.curves import curve_log_likelihood, curves_for, measure, place_knots
-from catbayes.sampling.glides import Glider
-from catbayes.sampling.mode_jumps import Mode as PopulationMode
-from catbayes.sampling.mode_jumps import ModeJumps
-from catbayes.sampling.population_moves import add_person_effect, log_hyperprior, unit_population
-from catbayes.sampling.sampler import Sampler
-from catbayes.sampling.sites import log_population
-from catbayes.sampling.state import Draws, flattened
-from catbayes.sampling.variables import population_variables
+from catbayes.families.similarity.curves import curve_log_likelihood, curves_for, measure, place_knots
+from catbayes.inference.mcmc.moves.delayed_acceptance import Glider
+from catbayes.inference.mcmc.moves.mode_jumps import Mode as PopulationMode
+from catbayes.inference.mcmc.moves.mode_jumps import ModeJumps
+from catbayes.inference.mcmc.moves.population import add_person_effect, log_hyperprior, unit_population
+from catbayes.inference.mcmc.proposals.mixture import log_population
+from catbayes.inference.mcmc.state import Draws, flattened
+from catbayes.inference.mcmc.variables import population_variables
+from catbayes.inference.mcmc.warm_up import Sampler
+from catbayes.inference.prediction import unit_probabilities
 from catbayes.trials import validate
 from designs import finite_differences, small_design, small_fit, small_study
 from oracle import Oracle

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 import catbayes
-from catbayes.psis import score
+from catbayes.inference.psis import score
 from designs import posterior_links, random_trials, small_fit, small_study, values_from_links
 from oracle import Oracle
 

@@ -6,12 +6,12 @@ import pytest
 from click.testing import CliRunner
 
 from catbayes import InputError, Prior, model_settings
-from catbayes.analysis import analyse, demo_trials
 from catbayes.capacity.settings import Settings as CapacitySettings
 from catbayes.cli import main
-from catbayes.settings import Running, Sampling, Settings
+from catbayes.specification.settings import Running, Sampling, Settings
 from catbayes.trials import study_text, write_csv
 from catbayes.trials.options import ReadOptions
+from catbayes.workflows.analysis import analyse, demo_trials
 
 
 @pytest.mark.parametrize(

@@ -9,18 +9,19 @@ import pytest
 from scipy.special import expit
 
 import catbayes as cb
-from catbayes import fairness, verdict
-from catbayes.analysis import fit_fairly
-from catbayes.comparison import gaps_from_best
-from catbayes.contest import Contest, Entry
-from catbayes.findings import Findings
-from catbayes.lending import Loan
-from catbayes.results import Results
-from catbayes.rivals import Rivals
-from catbayes.saved_fits import Run
-from catbayes.settings import Running, Sampling
+from catbayes import verdict
+from catbayes.evaluation.comparison import gaps_from_best
+from catbayes.evaluation.contest import Contest, Entry
+from catbayes.evaluation.rivals import Rivals
+from catbayes.reporting import fairness
+from catbayes.reporting.findings import Findings
+from catbayes.saving.folder import Results
+from catbayes.specification.lending import Loan
+from catbayes.specification.settings import Running, Sampling
+from catbayes.specification.variants import resolve_models
 from catbayes.trials import validate
-from catbayes.variants import resolve_models
+from catbayes.workflows.analysis import fit_fairly
+from catbayes.workflows.runs import Run
 from designs import small_fit, small_study
 
 NO_RIVALS = pd.DataFrame({"rival": [], "adds": [], "could_overturn": np.array([], bool)})

@@ -9,15 +9,15 @@ import pandas as pd
 import catbayes
 from capacity_study.plan import Plan, times
 from catbayes import capacity
-from catbayes.analysis import Analysis
 from catbayes.claims import Estimate, mean_of, posterior_of
 from catbayes.datasets import devraj_design
-from catbayes.lending import loan_of
 from catbayes.parallel import run_resumably
 from catbayes.plots import Curves, curve_panels, legend, panels, series, series_style
 from catbayes.reporting.page import Page
-from catbayes.storage import digest, settings_of
+from catbayes.saving.fit_file import digest, settings_of
+from catbayes.specification.lending import loan_of
 from catbayes.verdict import clearly_worse, listed
+from catbayes.workflows.analysis import Analysis
 
 # Of Devraj, Griffiths & Zhang's (2024) participants in Experiment 1, over all trials.
 HUMAN_ACCURACY = {"control": 0.691, "power_law": 0.870}

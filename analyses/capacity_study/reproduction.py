@@ -9,10 +9,10 @@ from capacity_study import figures, paper_claims
 from capacity_study.plan import CURVE_NOISE, Plan, times
 from catbayes import capacity
 from catbayes.capacity import Experiment
-from catbayes.files import write_table
 from catbayes.parallel import run_resumably
 from catbayes.reporting.page import Page
-from catbayes.storage import digest
+from catbayes.saving.files import write_table
+from catbayes.saving.fit_file import digest
 from catbayes.verdict import listed
 
 _UNDEFINED = "At noise 1, D is all zeros, so accuracy against it is undefined, and is neither scored nor tested."

@@ -5,10 +5,10 @@ import xarray as xr
 
 import catbayes
 from catbayes.claims import Claim, mean_of, share_of
-from catbayes.lending import OPTIONS, lend
-from catbayes.recovery import Recovery
+from catbayes.evaluation.recovery import Recovery
 from catbayes.reporting.checks import add_confusion, add_held_out, add_parameter_recovery, coverage_answer
 from catbayes.reporting.page import Page
+from catbayes.specification.lending import OPTIONS, lend
 from catbayes.verdict import listed, ranking
 from recency_study.evidence import ALL_FIVE, hierarchical_fits
 from recency_study.study import SCHEDULES, Study

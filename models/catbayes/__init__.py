@@ -3,32 +3,32 @@
 from importlib import import_module
 from typing import Any
 
-from catbayes.caches import make_room_for_pytensor
 from catbayes.submodules import submodule
+from catbayes.support.caches import make_room_for_pytensor
 
 make_room_for_pytensor()
 
 # Names load on first use, so that `--help` and input errors do not wait for PyMC.
 _EXPORTS = {
-    "analysis": ("analyse", "demo"),
-    "comparison": ("compare",),
-    "convergence": ("convergence_table",),
+    "workflows.analysis": ("analyse", "demo"),
+    "evaluation.comparison": ("compare",),
+    "inference.convergence": ("convergence_table",),
     "errors": ("InputError",),
-    "estimates": ("attention_modes", "contrasts", "participant_estimates", "population_estimates"),
-    "fitting": ("fit",),
-    "frequencies": ("model_frequencies",),
-    "held_out": ("cross_validate",),
-    "model": ("build_model",),
-    "point_fits": ("losses", "point_fit"),
-    "prediction": ("predict", "simulate"),
-    "priors": ("Prior",),
-    "recovery": ("recover",),
+    "inference.estimates": ("attention_modes", "contrasts", "participant_estimates", "population_estimates"),
+    "inference.fitting": ("fit",),
+    "evaluation.random_effects": ("model_frequencies",),
+    "evaluation.cross_validation": ("cross_validate",),
+    "specification.pymc_model": ("build_model",),
+    "inference.point_fits": ("losses", "point_fit"),
+    "inference.prediction": ("predict", "simulate"),
+    "specification.priors": ("Prior",),
+    "evaluation.recovery": ("recover",),
     "reporting.analysis_page": ("report",),
-    "sampling.step": ("ModeStep",),
-    "saved_fits": ("fit_all",),
-    "scoring": ("log_likelihood",),
-    "settings": ("model_settings",),
-    "storage": ("load", "save", "trials_of"),
+    "inference.mcmc.step": ("ModeStep",),
+    "workflows.runs": ("fit_all",),
+    "inference.scoring": ("log_likelihood",),
+    "specification.settings": ("model_settings",),
+    "saving.fit_file": ("load", "save", "trials_of"),
     "trials": ("read_trials", "summarise", "write_csv"),
 }
 __all__ = sorted(name for names in _EXPORTS.values() for name in names)

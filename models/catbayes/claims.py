@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv, stdtrit
 
-from catbayes import bootstrap
-from catbayes.bootstrap import LEVEL
 from catbayes.errors import InputError
-from catbayes.settings import choose
+from catbayes.evaluation import bootstrap
+from catbayes.evaluation.bootstrap import LEVEL
+from catbayes.specification.settings import choose
 
 _TAIL = (1 - LEVEL) / 2
 _RANGES = {"positive": (0, np.inf), "negative": (-np.inf, 0), "zero": (0, 0)}

@@ -12,12 +12,12 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from catbayes.atomic import Location, write_bytes
-from catbayes.cluster import run_on_cluster
 from catbayes.errors import tell
-from catbayes.revisions import job_stamp, why_outdated
-from catbayes.settings import Running
-from catbayes.workers import run_in_processes
+from catbayes.running.cluster import run_on_cluster
+from catbayes.running.revisions import job_stamp, why_outdated
+from catbayes.running.workers import run_in_processes
+from catbayes.specification.settings import Running
+from catbayes.support.atomic import Location, write_bytes
 
 _STAMP = "made_by"
 

@@ -9,12 +9,12 @@ import pandas as pd
 import xarray as xr
 from scipy.special import stdtrit
 
-from catbayes.comparison import HIGH_PARETO_K, SMALLEST_DIFFERENCE
-from catbayes.design import codes, counts, label_codes, observed_trials
-from catbayes.memory import build_prototypes
-from catbayes.settings import Settings
-from catbayes.stimuli import find_stimuli
+from catbayes.evaluation.comparison import HIGH_PARETO_K, SMALLEST_DIFFERENCE
+from catbayes.families.similarity.memory import build_prototypes
+from catbayes.families.similarity.prepare import codes, counts, label_codes, observed_trials
+from catbayes.specification.settings import Settings
 from catbayes.trials import categories
+from catbayes.trials.feature_space import find_stimuli
 
 
 def listed(items: Iterable[str], most: int = 8) -> str:

@@ -7,9 +7,9 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from catbayes.convergence import diagnose, summarise_convergence
 from catbayes.errors import InputError
-from catbayes.estimates import summarise_draws
+from catbayes.inference.convergence import diagnose, summarise_convergence
+from catbayes.inference.estimates import summarise_draws
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
 

@@ -23,8 +23,8 @@ from catbayes.capacity.tiles import (
     where_active,
     zeros,
 )
-from catbayes.jit import entry, hot, inline
-from catbayes.kernel.numbers import short_loop
+from catbayes.compiled.jit import entry, hot, inline
+from catbayes.compiled.simd import short_loop
 
 type Weights = tuple[np.ndarray, np.ndarray, np.ndarray]
 

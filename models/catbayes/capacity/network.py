@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 from catbayes.capacity.kernel import Batch, descend, follow
 from catbayes.capacity.settings import MAX_WIDTH
 from catbayes.capacity.tiles import ITEMS, UNITS
+from catbayes.compiled.simd import aligned
 from catbayes.errors import InputError
-from catbayes.kernel.numbers import aligned
 
 
 class Network:

@@ -11,11 +11,11 @@ from catbayes.capacity.network import Network
 from catbayes.capacity.settings import MAX_WIDTH, Settings, check_levels, check_number
 from catbayes.capacity.task import Pairs
 from catbayes.capacity.training import generator, search
-from catbayes.design import codes, counts, label_codes
 from catbayes.errors import InputError
-from catbayes.prediction import draw_responses
-from catbayes.stimuli import find_stimuli
+from catbayes.families.similarity.prepare import codes, counts, label_codes
+from catbayes.inference.prediction import draw_responses
 from catbayes.trials import categories, validate
+from catbayes.trials.feature_space import find_stimuli
 
 RATES = (0.002, 0.003, 0.005, 0.007, 0.01, 0.015, 0.02, 0.03, 0.05, 0.07, 0.1)
 _RUNAWAY = 1e3  # an output this far from targets of 0 and 1 has diverged

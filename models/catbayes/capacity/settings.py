@@ -5,7 +5,7 @@ from math import inf
 from typing import Any, ClassVar
 
 from catbayes.errors import InputError
-from catbayes.options import Choice, Number, Options, Several, declare, whole
+from catbayes.support.options import Choice, Number, Options, Several, declare, whole
 
 MAX_WIDTH = 10_000
 MAX_EPOCHS = 100_000_000

@@ -1,4 +1,4 @@
-"""Ten items by sixteen units, held in SIMD registers, for catbayes.jit.
+"""Ten items by sixteen units, held in SIMD registers, for catbayes.compiled.jit.
 
 With only ten items, BLAS spends longer packing a layer's weights than multiplying them, and a narrow layer
 is over before LLVM's own vector loops begin. Places count numbers from the start of a contiguous array.
@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from catbayes.kernel.numbers import intrinsic
+from catbayes.compiled.simd import intrinsic
 
 ITEMS, UNITS = 10, 16
 TILE = ITEMS * UNITS

@@ -9,7 +9,7 @@ import numpy as np
 from catbayes.capacity.network import Network
 from catbayes.capacity.settings import Settings
 from catbayes.capacity.task import Pairs
-from catbayes.storage import digest
+from catbayes.saving.fit_file import digest
 
 CONVERGED, CAPPED, DIVERGED = "converged", "capped", "diverged"
 _PER_DECADE = 8  # points of a learning curve

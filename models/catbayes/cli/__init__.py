@@ -12,8 +12,8 @@ import catbayes
 from catbayes.cli import options
 from catbayes.cli.options import Request
 from catbayes.errors import InputError
-from catbayes.options import Pairs, Text
-from catbayes.parameters import default_models
+from catbayes.families.parameters import default_models
+from catbayes.support.options import Pairs, Text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +56,7 @@ def _finish(answer: str, converged: bool, out: str, notes: Sequence[str] = ()) -
 
 
 def _finish_analysis(out: str) -> None:
-    from catbayes.results import Results
+    from catbayes.saving.folder import Results
 
     index = Results(out).index
     notes = [f"Winner: {index['winner'] or 'none'}", *(f"Caution: {text}" for text in index["cautions"])]
@@ -97,7 +97,7 @@ def import_study(study: str, experiment: int, source: str | None, out: str, over
     """Write a published study's data as a trial table."""
     from catbayes import datasets
     from catbayes.datasets.devraj import ENVIRONMENT_VARIABLE
-    from catbayes.files import write_new_table
+    from catbayes.saving.files import write_new_table
 
     trials = getattr(datasets, study)(experiment, source)
     write_new_table(out, trials, overwrite, source or os.environ.get(ENVIRONMENT_VARIABLE))
@@ -113,8 +113,8 @@ def check(**given: Any) -> None:
     request = Request(given)
     trials = request.trials(facts=True, err=False)
 
-    from catbayes.design import check_memory
-    from catbayes.variants import resolve_models
+    from catbayes.families.similarity.prepare import check_memory
+    from catbayes.specification.variants import resolve_models
 
     check_memory(
         trials,
@@ -211,7 +211,7 @@ def report(folder: str) -> None:
 @options.reading
 def describe(model: str, **given: Any) -> None:
     """Print a model's parameters, formulas and priors."""
-    from catbayes.hierarchy import build_hierarchy
+    from catbayes.specification.hierarchy import build_hierarchy
 
     request = Request(given)
     click.echo(build_hierarchy(request.trials(False), catbayes.model_settings(model, **request.model_options)))

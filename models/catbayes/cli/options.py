@@ -10,9 +10,9 @@ import click
 
 from catbayes.cli.study import MODEL_NAMES, MODEL_OPTIONS, Study, checked_study
 from catbayes.errors import InputError
-from catbayes.options import Choice, Flag, Number, Options, Pairs, Several
-from catbayes.parameters import DEFAULT_MODELS, MODELS
-from catbayes.settings import Running, Sampling, Settings
+from catbayes.families.parameters import DEFAULT_MODELS, MODELS
+from catbayes.specification.settings import Running, Sampling, Settings
+from catbayes.support.options import Choice, Flag, Number, Options, Pairs, Several
 from catbayes.trials.options import ReadOptions
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from catbayes.errors import InputError
-from catbayes.options import Choice, Several, choose
-from catbayes.parameters import MODELS
-from catbayes.settings import Running, Sampling, Settings
+from catbayes.families.parameters import MODELS
+from catbayes.specification.settings import Running, Sampling, Settings
+from catbayes.support.options import Choice, Several, choose
 
 MODEL_NAMES = Several(Choice(MODELS, "model"))
 # Those that several models can share, and that a command takes.
@@ -52,7 +52,7 @@ def _checked(tables: dict[str, Any], folder: Path) -> Study:
 
 
 def checked_study(path: str) -> Study:
-    from catbayes.trials.study import read_study
+    from catbayes.trials.mapping.study import read_study
 
     tables = read_study(Path(path).expanduser())
     try:

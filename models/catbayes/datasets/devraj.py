@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from catbayes.caches import cache_folder
 from catbayes.datasets.design import N_STIMULI, N_TRIALS, session, stack
 from catbayes.errors import InputError
+from catbayes.support.caches import cache_folder
 from catbayes.trials import validate
 
 REPOSITORY = "https://github.com/arjundevraj/rational-categorization"

@@ -7,24 +7,24 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from catbayes import estimates, fairness
-from catbayes.comparison import Fits, by_name, compare
-from catbayes.contest import Contest
-from catbayes.convergence import DEFINITION, convergence_table
 from catbayes.errors import InputError
-from catbayes.files import Location, write_table
-from catbayes.findings import Findings
+from catbayes.evaluation.comparison import Fits, by_name, compare
+from catbayes.evaluation.contest import Contest
+from catbayes.evaluation.prior_sensitivity import SENSITIVE
+from catbayes.inference import estimates
+from catbayes.inference.convergence import DEFINITION, convergence_table
 from catbayes.plots import style
-from catbayes.prior_checks import SENSITIVE
-from catbayes.reporting import figures
+from catbayes.reporting import fairness, figures
 from catbayes.reporting.answer import add_answer
 from catbayes.reporting.checks import add_checks
+from catbayes.reporting.findings import Findings
 from catbayes.reporting.methods import add_methods
 from catbayes.reporting.page import SIMULATED, Page
 from catbayes.reporting.predictions import add_predictions
-from catbayes.results import Results
-from catbayes.settings import Running
-from catbayes.storage import hierarchy_of
+from catbayes.saving.files import Location, write_table
+from catbayes.saving.fit_file import hierarchy_of
+from catbayes.saving.folder import Results
+from catbayes.specification.settings import Running
 from catbayes.trials import summarise
 from catbayes.verdict import clearly_worse
 

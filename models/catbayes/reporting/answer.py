@@ -1,10 +1,11 @@
 """The top of an analysis report: the answer, and whether to trust it."""
 
-from catbayes import fairness, verdict
-from catbayes.comparison import SMALLEST_DIFFERENCE
-from catbayes.convergence import convergence_table
-from catbayes.findings import Findings
-from catbayes.prior_checks import SENSITIVE
+from catbayes import verdict
+from catbayes.evaluation.comparison import SMALLEST_DIFFERENCE
+from catbayes.evaluation.prior_sensitivity import SENSITIVE
+from catbayes.inference.convergence import convergence_table
+from catbayes.reporting import fairness
+from catbayes.reporting.findings import Findings
 from catbayes.reporting.page import Page
 from catbayes.verdict import listed
 

@@ -3,12 +3,12 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from catbayes.held_out import HeldOut
+from catbayes.evaluation.cross_validation import HeldOut
+from catbayes.evaluation.recovery_summary import Recovery
 from catbayes.plots import model_style, panels, style
-from catbayes.recovery_summary import Recovery
 from catbayes.reporting import figures
 from catbayes.reporting.page import SIMULATED, Page
-from catbayes.results import Results
+from catbayes.saving.folder import Results
 from catbayes.verdict import listed, ranking
 
 _CONFIDENT = 0.95

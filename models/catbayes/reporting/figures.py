@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 from scipy.stats import rankdata
 
-from catbayes.comparison import pareto_limit
+from catbayes.evaluation.comparison import pareto_limit
 from catbayes.plots import intervals, legend, model_style, panels, series, series_style
 
 MOST_PANELS = 18

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import xarray as xr
 
-from catbayes.bootstrap import FEWEST
-from catbayes.comparison import SMALLEST_DIFFERENCE
-from catbayes.convergence import DEFINITION
-from catbayes.hierarchy import Hierarchy
+from catbayes.evaluation.bootstrap import FEWEST
+from catbayes.evaluation.comparison import SMALLEST_DIFFERENCE
+from catbayes.inference.convergence import DEFINITION
 from catbayes.reporting.page import Page
-from catbayes.settings import Settings
-from catbayes.storage import hierarchy_of
+from catbayes.saving.fit_file import hierarchy_of
+from catbayes.specification.hierarchy import Hierarchy
+from catbayes.specification.settings import Settings
 from catbayes.verdict import listed
 
 REFERENCES = {

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from catbayes.files import Location, csv_bytes
-from catbayes.ledger import ledger_of
-from catbayes.outputs import REPORT
 from catbayes.plots import style
+from catbayes.saving.files import Location, csv_bytes
+from catbayes.support.ledger import ledger_of
+from catbayes.support.outputs import REPORT
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("catbayes.reporting", "."),

@@ -1,7 +1,7 @@
 """The report's section on observed and predicted responses."""
 
-from catbayes.findings import Findings
 from catbayes.reporting import figures
+from catbayes.reporting.findings import Findings
 from catbayes.reporting.page import Page
 
 _BANDS = "Black dots are observed. Lines are posterior predictions, and bands their 90% intervals."

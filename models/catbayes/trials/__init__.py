@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from catbayes.submodules import submodule
 
 if TYPE_CHECKING:
-    from catbayes.trials.reading import read_trials
-    from catbayes.trials.study import read_study, study_text
+    from catbayes.trials.mapping.reading import read_trials
+    from catbayes.trials.mapping.study import read_study, study_text
     from catbayes.trials.summary import Summary, summarise
     from catbayes.trials.validation import categories, features, validate
     from catbayes.trials.writing import write_csv
@@ -26,8 +26,8 @@ __all__ = [
 
 # Loaded on first use, so that the command line can list the reading options without importing pandas.
 _MODULES = {
-    "reading": ("read_trials",),
-    "study": ("read_study", "study_text"),
+    "mapping.reading": ("read_trials",),
+    "mapping.study": ("read_study", "study_text"),
     "summary": ("Summary", "summarise"),
     "validation": ("categories", "features", "validate"),
     "writing": ("write_csv",),

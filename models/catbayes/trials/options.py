@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from catbayes.errors import InputError
-from catbayes.options import Flag, Options, Pairs, Several, Text, declare
+from catbayes.support.options import Flag, Options, Pairs, Several, Text, declare
 
 _WORD = Text(numbers=True)
 # These may name several columns, of which each trial fills one.

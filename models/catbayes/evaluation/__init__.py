@@ -1,0 +1,1 @@
+"""Compare and check fitted models."""

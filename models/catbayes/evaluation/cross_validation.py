@@ -1,0 +1,175 @@
+"""How well each model predicts people it has never seen: K-fold cross-validation over participants."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from catbayes.errors import InputError
+from catbayes.evaluation.comparison import gaps_from_best, standard_error
+from catbayes.evaluation.random_effects import model_frequencies
+from catbayes.inference.mcmc.moves.resampling import redraw_people
+from catbayes.inference.mcmc.proposals.fitting import Proposals
+from catbayes.inference.mcmc.state import State
+from catbayes.inference.mcmc.target import Population, first_units
+from catbayes.inference.mcmc.tuning import reference_for
+from catbayes.inference.mcmc.warm_up import Sampler
+from catbayes.saving.files import Location
+from catbayes.saving.fit_file import data_digest, digest, fit_digest
+from catbayes.saving.folder import Results
+from catbayes.specification.hierarchy import Hierarchy, build_hierarchy
+from catbayes.specification.settings import Sampling, Settings
+from catbayes.specification.variants import resolve_models
+from catbayes.support.options import whole
+from catbayes.trials import validate
+
+_BATCHES, _POPULATIONS, _AT_ONCE = 8, 128, 16  # independent estimates, and the populations behind each
+_DRAWS = 2  # sets of eight, per population, for a person with one condition
+_ROUNDS = 6
+
+
+def assign_folds(trials: pd.DataFrame, folds: int, seed: int) -> pd.Series:
+    """Each person's fold, dealt in turn within conditions."""
+    folds = whole(2).check("folds", folds)
+    people = trials[trials["response"].notna()].drop_duplicates("participant")
+    if not 2 <= folds <= len(people):
+        raise InputError(f"folds must be between 2 and the number of participants, {len(people)}, not {folds}.")
+    people = people.sample(frac=1, random_state=np.random.default_rng(seed))
+    people = people.sort_values("condition", kind="stable") if "condition" in people else people
+    fold = pd.Series(np.arange(len(people)) % folds + 1, people["participant"])
+    if "condition" in trials:
+        spread = trials["participant"].map(fold).groupby(trials["condition"]).nunique()
+        if spread.min() < 2:
+            raise InputError(
+                f"Condition {spread.idxmin()!r} has too few participants to hold some out and fit the rest."
+            )
+    return fold
+
+
+def integrate(
+    hierarchy: Hierarchy,
+    population: Population,
+    vectors: np.ndarray,
+    units: np.ndarray,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    """Each person's log probability with their parameters integrated out, averaged over population `vectors`.
+
+    The draws come from a mixture fitted to the person's modes. `mc_error` is from independent batches.
+    """
+    vectors = vectors[rng.permutation(len(vectors))[np.arange(_BATCHES * _POPULATIONS) % len(vectors)]]
+    reference = reference_for(population, vectors)
+    proposals = Proposals(hierarchy.arranged.design, hierarchy.layout, rng)
+    proposals.start(reference, units)
+    for round_ in range(_ROUNDS):
+        proposals.refine(reference, units, proposals.search(reference, units, 256) if round_ in (1, 3) else None)
+
+    n_people, size = len(population.person_starts) - 1, proposals.size
+    n_units = np.bincount(population.unit_person[units], minlength=n_people)
+    people, rows = np.flatnonzero(n_units), []
+    for own in np.split(vectors, _BATCHES * _POPULATIONS // _AT_ONCE):
+        shapes = [(proposals.n_units, size), (proposals.n_units,), (n_people * hierarchy.person_effects, size)]
+        state = State(own.copy(), *(np.zeros((len(own), *shape)) for shape in shapes))
+        # Each further condition must agree with the earlier ones, which fewer draws do.
+        arguments = (proposals.sites, state, _DRAWS * n_units**2, False, proposals.work, rng)
+        rows.append(redraw_people(proposals.design, proposals.layout, population, *arguments)[1][:, people])
+    given = np.concatenate(rows).reshape(_BATCHES, _POPULATIONS, -1)
+    batches = np.exp(given - given.max(axis=(0, 1))).mean(axis=1)
+    return pd.DataFrame(
+        {
+            "participant": hierarchy.units["participant"].unique()[people],
+            "elpd": given.max(axis=(0, 1)) + np.log(batches.mean(axis=0)),
+            "mc_error": batches.std(axis=0, ddof=1) / batches.mean(axis=0) / _BATCHES**0.5,
+        }
+    )
+
+
+def _one_fold(trials: pd.DataFrame, settings: Settings, held: list[str], sampling: Sampling) -> pd.DataFrame:
+    from catbayes.inference.convergence import summarise_convergence
+    from catbayes.inference.mcmc.stopping import sample_until_converged
+    from catbayes.inference.mcmc.target import population_of
+    from catbayes.inference.mcmc.variables import population_vectors
+    from catbayes.specification.pymc_model import model_from
+
+    # One hierarchy codes everybody alike. With the held-out people last, the sampler can stop short of them.
+    last = trials["participant"].isin(held)
+    everyone = build_hierarchy(trials.iloc[np.argsort(last, kind="stable")].reset_index(drop=True), settings)
+    n = int((~everyone.units["participant"].isin(held)).sum())
+    design, population = everyone.arranged.design, population_of(model_from(everyone))
+    rng = np.random.default_rng(sampling.seed)
+    sampler = Sampler(design, everyone.layout, first_units(population, n), rng)
+    sampler.warm_up()
+    effects = [replace(e, means=[replace(m, design=m.design[:n]) for m in e.means]) for e in everyone.effects]
+    known = replace(everyone, units=everyone.units.iloc[:n], effects=effects)
+    run = sample_until_converged(sampler, known, sampling.draws, sampling.max_iterations, tqdm(disable=True))
+    vectors = population_vectors(known, {name: run.posterior[name].values for name in known.priors})
+    table = integrate(everyone, population, vectors, np.arange(n, len(everyone.units)), rng)
+    return table.assign(model=settings.name, converged=summarise_convergence(run.diagnostics).shortfall <= 1)
+
+
+@dataclass
+class HeldOut:
+    """The result of `cross_validate`."""
+
+    people: pd.DataFrame  # each participant's `elpd` under each model, with its `mc_error`
+
+    @cached_property
+    def _elpd(self) -> pd.DataFrame:
+        return self.people.pivot(index="model", columns="participant", values="elpd")
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        """Totals, best first. `se` and `dse` are over participants; `mc_error` is that of the integration."""
+        elpd, by_model = self._elpd.to_numpy(), self.people.groupby("model")
+        gaps = gaps_from_best(elpd, self._elpd.columns.to_numpy())
+        table = pd.DataFrame({"elpd": elpd.sum(axis=1), "se": standard_error(elpd), **gaps}, self._elpd.index)
+        table = table.assign(mc_error=by_model["mc_error"].agg(np.linalg.norm), converged=by_model["converged"].all())
+        return table.sort_values("elpd", ascending=False).reset_index()
+
+    @cached_property
+    def frequencies(self) -> pd.DataFrame:
+        """Who uses which model: see `model_frequencies`."""
+        return model_frequencies(self._elpd.T)
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.people["converged"].all())
+
+
+def cross_validate(
+    trials: pd.DataFrame,
+    out: Location | None = None,
+    models: Any = None,
+    *,
+    folds: int = 5,
+    seed: int = Sampling.seed,
+    draws: int = Sampling.draws,
+    max_iterations: int = Sampling.max_iterations,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    cores: int | None = None,
+    **options: Any,
+) -> HeldOut:
+    """Refit each model without each fold of people, and score all the responses of those held out.
+
+    With `out`, finished folds are saved and reused, and the result gets a section of the report there.
+    """
+    trials, sampling = validate(trials), Sampling(seed, draws, max_iterations)
+    chosen, fold = resolve_models(models, options, trials), assign_folds(trials, folds, seed)
+    jobs = {}
+    for settings in sorted(chosen, key=lambda own: -len(own.estimated)):
+        build_hierarchy(trials, settings).check()
+        for held in (sorted(own.index) for _, own in fold.groupby(fold)):
+            key = digest("held out", fit_digest(trials, settings, sampling), held)
+            jobs[key] = partial(_one_fold, trials, settings, held, sampling)
+    about = {
+        "data_digest": data_digest(trials),
+        "folds": folds,
+        "seed": seed,
+        "simulated": "simulated" in trials,
+    }
+    table = Results.run_check(out, "held_out", jobs, about, overwrite, trials=trials, scheduler=scheduler, cores=cores)
+    return HeldOut(table)

@@ -1,0 +1,92 @@
+"""Predictive checks: what people did, beside what a model's simulated people do."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+from scipy.special import rel_entr
+
+from catbayes.evaluation.response_groups import response_groups
+from catbayes.families.similarity.prepare import label_codes, observed_trials
+from catbayes.inference.estimates import INTERVAL
+from catbayes.inference.prediction import draw_choices, unit_probabilities
+from catbayes.saving.fit_file import hierarchy_of, posterior_vectors
+from catbayes.trials import categories
+
+REPLICATES = 200
+
+
+def _z(observed: np.ndarray, replicated: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """How far each share lies from its replications, in SDs.
+
+    It is the signed root of the binomial deviance, which stays near normal for small groups and extreme shares,
+    scaled by the replications' own dispersion.
+    """
+    draws = replicated.shape[1]
+    p = (replicated.mean(axis=1) * n * draws + 0.5) / (n * draws + 1)
+    one_response = 0.25 / n**2
+    dispersion = (replicated.var(axis=1, ddof=1) * (1 + 1 / draws) + one_response) / (p * (1 - p) / n + one_response)
+    deviance = 2 * n * (rel_entr(observed, p) + rel_entr(1 - observed, 1 - p))
+    return np.sign(observed - p) * np.sqrt(deviance.clip(0) / dispersion)
+
+
+class Replications:
+    """Responses simulated on a fit's own trials, from its posterior."""
+
+    def __init__(self, fit: xr.DataTree) -> None:
+        self.fit, self.hierarchy, self.rng = fit, hierarchy_of(fit), np.random.default_rng(fit.attrs["seed"])
+        self.trial = observed_trials(self.hierarchy.trials)
+        self.observed = label_codes(self.hierarchy.trials, "response")[self.trial]
+        self.table = response_groups(self.hierarchy.trials, self.hierarchy.arranged.stimuli)
+        self.responses = self._simulate(posterior_vectors(fit, self.hierarchy, REPLICATES))
+
+    def _simulate(self, vectors: np.ndarray) -> np.ndarray:
+        """(responses, draws)"""
+        arranged = self.hierarchy.arranged
+        responses = np.empty((len(self.trial), len(vectors)), np.int8)
+        unit_of = pd.Series(self.trial).groupby(self.hierarchy.unit[self.trial]).indices
+        for unit, p in enumerate(unit_probabilities(arranged, self.hierarchy.layout, vectors)):
+            own = unit_of.get(unit, np.zeros(0, int))
+            responses[own] = draw_choices(p[arranged.row[self.trial[own]] - arranged.unit_rows[unit]], self.rng)
+        return responses
+
+    def shares(
+        self, by: list[str], target: np.ndarray, responses: np.ndarray | None = None
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """How often the response is `target`, in each group: a summary, and each replication's share."""
+        groups = self.table[target >= 0].dropna(subset=by).groupby(by)
+        table, group = groups.size().rename("n").reset_index(), groups.ngroup()
+        n = table["n"].to_numpy()
+        total = sparse.csr_array((np.ones(len(group), np.float32), (group, group.index)), (len(table), len(target)))
+        hits = (self.responses if responses is None else responses) == target.astype(np.int8)[:, None]
+        observed, replicated = total @ (self.observed == target) / n, total @ hits / n[:, None]
+        low, high = np.quantile(replicated, [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], axis=1)
+        table = table.assign(observed=observed, predicted=replicated.mean(axis=1), low=low, high=high)
+        return table.assign(z=_z(observed, replicated, n)), replicated
+
+    def accuracy(self, by: list[str]) -> pd.DataFrame:
+        return self.shares(by, self.table["answer"].to_numpy())[0]
+
+    def prior_accuracy(self) -> pd.DataFrame:
+        """Quantiles of a participant's accuracy: in studies simulated from the priors, and as observed."""
+        prior = {str(name): values.values[0, :REPLICATES] for name, values in self.fit["prior"].data_vars.items()}
+        responses = self._simulate(self.hierarchy.vectors(prior | self.hierarchy.new_people(REPLICATES, self.rng)))
+        target, measure = self.table["answer"].to_numpy(), "proportion correct"
+        if (target < 0).all():  # only transfer trials were scored, and they have no right answer
+            target, measure = 0 * target, f"share of {categories(self.hierarchy.trials)[0]} responses"
+        table, replicated = self.shares(["participant"], target, responses)
+        levels = np.linspace(0, 1, 201)
+        quantiles = {
+            "prior": np.quantile(replicated, levels),
+            "observed": np.quantile(table["observed"], levels),
+        }
+        return pd.DataFrame({"measure": measure, "level": levels, **quantiles})
+
+    def choices(self, by: list[str]) -> pd.DataFrame:
+        """The share of each `response` in each group. With two categories, the first says it all."""
+        labels = categories(self.hierarchy.trials)
+        parts = [
+            self.shares(by, np.full(len(self.trial), code))[0].assign(response=label)
+            for code, label in enumerate(labels if len(labels) > 2 else labels[:1])
+        ]
+        return pd.concat(parts, ignore_index=True)

@@ -1,0 +1,1 @@
+"""The models: what each declares, and its equations."""

@@ -1,0 +1,1 @@
+"""The prototype, exemplar, forgetting and mixture models."""

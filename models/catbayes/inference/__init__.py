@@ -1,0 +1,1 @@
+"""What is done with one model: fits, point fits and predictions."""

@@ -1,0 +1,1 @@
+"""The sampler. See docs/sampler.md."""

@@ -1,0 +1,149 @@
+"""Look for modes of the population that the chains have not found.
+
+A mixture's halves can swap roles, and people at chance can be read as guessing or as insensitive. Scouts look for
+all such things alike. Each has one parameter's level or spread held at an extreme while the rest adapts, and is then
+let go (basin hopping). A mode that is hard to enter and yet has weight must be hard to leave, so it keeps its scout.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from catbayes.inference.mcmc.adaptation import AdaptiveChains
+from catbayes.inference.mcmc.proposals.fitting import Proposals
+from catbayes.inference.mcmc.state import CHAINS, Draws, flattened, joined
+from catbayes.inference.mcmc.target import Population, prior_quantiles, to_roots
+
+_HELD, _FREE = 30, 70  # sweeps
+_STAGE = 20  # sweeps between looks at chains that should stay in a mode
+_WINDOWS = (2, 4, 6, 12)  # stages between their adaptations
+_APART, _RETURNED = 1.4, 0.7  # in a known mode's SDs, beyond where its own stages typically lie
+_PIECE = 60  # draws
+_MOST_TRIED = 6
+_FAR, _WIDE, _NARROW = 0.005, 3.0, 0.3  # a quantile of a level's prior, and multiples of a spread
+
+
+class Basin(NamedTuple):
+    """A mode, and chains that are tuned to it."""
+
+    chains: AdaptiveChains
+    draws: Draws  # with one leading axis
+    centre: np.ndarray  # of the population's roots
+    spread: np.ndarray
+    typical: float = 0.0  # the distance of a stage of its own
+
+    def distance(self, stages: np.ndarray) -> np.ndarray:
+        """Of the middle of each (..., draws, vector), where it differs most."""
+        middles = to_roots(self.chains.population, stages).mean(axis=-2)
+        return np.abs((middles - self.centre) / self.spread).max(axis=-1) - self.typical
+
+
+def _pieces(draws: Draws, length: int) -> Draws:
+    """Each chain cut into equal pieces, as if they were chains."""
+    n = draws.population.shape[1] // length
+    return Draws(*(part[:, : n * length].reshape(len(part) * n, length, *part.shape[2:]) for part in draws))
+
+
+def _region(roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    low, centre, high = np.quantile(roots, [0.16, 0.5, 0.84], axis=-2)
+    return centre, (high - low) / 2 + 1e-100
+
+
+def basin_of(chains: AdaptiveChains, draws: Draws) -> Basin:
+    """If the draws are from several modes, it is that of the most central piece."""
+    pieces = _pieces(draws, _PIECE)
+    centres, spreads = _region(to_roots(chains.population, pieces.population))
+    gaps = np.abs((centres[:, None] - centres) / np.median(spreads, axis=0)).max(axis=-1)
+    gaps = gaps[np.median(gaps, axis=1).argmin()]
+    pieces = Draws(*(part[gaps < np.quantile(gaps, 0.4) + 2 * _APART] for part in pieces))
+    own = flattened(pieces)
+    basin = Basin(chains, own, *_region(to_roots(chains.population, own.population)))
+    return basin._replace(typical=np.median(basin.distance(_pieces(pieces, _STAGE).population)))
+
+
+def _distance(basins: list[Basin], stages: np.ndarray) -> np.ndarray:
+    return np.min([basin.distance(stages) for basin in basins], axis=0)
+
+
+def _extremes(population: Population, centre: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """For each parameter, a wide spread, a low level and a high one: the values to hold, and NaN elsewhere."""
+    levels = np.array([_FAR, 0.5, 0.68, 1 - _FAR, 1 - 1e-12])[:, None]
+    low, middle, usual, high, highest = prior_quantiles(population, levels)
+    starts, n_means = population.coordinate_coefficients, len(population.axes)
+    between = population.person_sd if len(population.person_sd) else population.coordinate_sd
+    for place in np.unique(between):
+        held = np.full((3, len(centre)), np.nan)
+        held[:, n_means:] = usual[n_means:]  # narrow spreads would leave the other means no room to adapt
+        held[:, place] = [_WIDE * max(usual[place], centre[place]), *[_NARROW * usual[place]] * 2]
+        held[:, place] = held[:, place].clip(low[place], highest[place])
+        coordinates = np.flatnonzero(between == place)
+        direction = rng.standard_normal(len(coordinates))
+        for i, reach in zip(coordinates, direction / np.abs(direction).max(), strict=True):
+            own = np.arange(starts[i], starts[i + 1])
+            # The coefficients that raise everybody alike.
+            level = own[np.linalg.lstsq(population.design[:, own], np.ones(len(population.design)))[0] > 0.5]
+            for row, signed in [(1, reach), (2, -reach)]:
+                held[row, level] = (middle + abs(signed) * ((high if signed > 0 else low) - middle))[level]
+        yield from held
+
+
+def _scout(scouts: AdaptiveChains, start: Draws, held: np.ndarray) -> Draws:
+    """One scout per chain. Gives their last stage."""
+    scouts.move_to(start)
+    for _ in range(_HELD):
+        np.copyto(scouts.state.population, held, where=~np.isnan(held))
+        scouts.advance(1, jointly=False)
+    scouts.advance(_FREE - _STAGE)
+    return scouts.fill(scouts.room_for(_STAGE))
+
+
+def dwell(chains: AdaptiveChains, start: Draws, others: list[Basin], windows: tuple[int, ...]) -> Basin | None:
+    """Tune chains to the mode that `start` is in. One that leaves for another mode is replaced by one that stayed.
+    Gives None if that happens so often that chains need no help there."""
+    escapes, home = -1.0 * CHAINS, Draws(*(part[-CHAINS:] for part in start))
+    chains.move_to(home)
+    for window in windows:
+        stages = []
+        for _ in range(window):
+            draws = chains.fill(chains.room_for(_STAGE), adapt=True)
+            left = _distance(others, draws.population) < _RETURNED
+            if left.all() or (escapes := escapes + left.sum() - 0.5) >= 0:
+                return None
+            for part in draws:
+                part[left] = part[np.argmin(left)]
+            if left.any():
+                chains.move_to(Draws(*(part[:, -1] for part in draws)))
+            stages.append(draws)
+        draws = Draws(*(np.concatenate(parts, axis=1) for parts in zip(*stages, strict=True)))
+        chains.adapt(draws)
+    chains.settle()
+    return basin_of(chains, draws)
+
+
+def find_modes(known: list[Basin], visited: Draws, broad: Proposals) -> list[Basin]:
+    """Further modes. `visited` are the main chains' latest draws, and `broad` are proposals for any population."""
+    chains = known[0].chains
+    found: list[Basin] = []
+    start = Draws(*(part[-CHAINS:] for part in known[0].draws))
+    held = np.array([*_extremes(chains.population, np.median(known[0].draws.population, axis=0), chains.rng)])
+    scouts = chains.twin(broad)
+    ends = [
+        _scout(scouts, start, held[np.arange(first, first + CHAINS) % len(held)])
+        for first in range(0, len(held), CHAINS)
+    ]
+    # The chains may have happened on a mode themselves.
+    candidates = joined([*ends, _pieces(visited, _STAGE)])
+    untried = np.ones(len(candidates.population), bool)
+    for _ in range(_MOST_TRIED):
+        distance = np.where(untried, _distance(known + found, candidates.population), 0)
+        if distance.max() < _APART:
+            break
+        furthest = distance.argmax()
+        # Candidates that lie close to this one would only go the same way.
+        here = known[0]._replace(centre=to_roots(chains.population, candidates.population[furthest]).mean(axis=0))
+        untried &= here.distance(candidates.population) > _RETURNED
+        start = Draws(*(part[furthest] for part in candidates))
+        if basin := dwell(chains.twin(broad), start, known + found, _WINDOWS):
+            found.append(basin)
+    return found

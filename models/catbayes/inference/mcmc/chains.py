@@ -1,0 +1,144 @@
+"""Four chains from dispersed starts, and how they are run. sampler.py tunes them."""
+
+import copy
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from catbayes.families.similarity.arrays import Design, Layout
+from catbayes.inference.mcmc.moves.delayed_acceptance import Glider, glider_for
+from catbayes.inference.mcmc.moves.mode_jumps import ModeJumps
+from catbayes.inference.mcmc.proposals.directions import slow_directions
+from catbayes.inference.mcmc.proposals.fitting import Proposals, Reference
+from catbayes.inference.mcmc.proposals.surrogates import empty_surrogates
+from catbayes.inference.mcmc.state import CHAINS, Draws, State, Tally, Tuning
+from catbayes.inference.mcmc.sweeps import advance
+from catbayes.inference.mcmc.target import Population, prior_quantiles, total_sds, unit_means
+from catbayes.inference.mcmc.tuning import unit_costs
+
+_CHEAP = 0.5  # of the mean cost of a move
+_TURNS, _TURN_SWEEPS = 4, 3  # glides in a row, and the sweeps of cheap people between them
+
+
+class Chains:
+    jumps: ModeJumps | None = None  # between the population's modes, if it has several
+    jump_gap = 1  # sweeps from one such jump to the next
+
+    def __init__(
+        self,
+        design: Design,
+        layout: Layout,
+        population: Population,
+        rng: np.random.Generator,
+        tick: Callable[[int], object] = lambda iterations: None,
+    ) -> None:
+        self.design, self.layout, self.rng, self.tick = design, layout, rng, tick
+        self.population = population
+        self.proposals = Proposals(design, layout, rng, len(population.design))
+        self.n_units, self.size = self.proposals.n_units, self.proposals.size
+        self.iterations, self._until_jump, self.costs = 0, 0, unit_costs(design, self.n_units)
+        self.glider = glider_for(design, layout, self.population)
+        n_places = len(population.prior_pieces)
+        directions = slow_directions(population, self.costs, np.eye(n_places), np.eye(n_places))
+        glided = self.glider.curves.coordinates if self.glider else np.empty(0, int)
+        self.tuning = Tuning(
+            self.proposals.sites,
+            empty_surrogates(population.attention, glided, self.size, self.n_units),
+            np.ones(self.n_units, int),
+            directions,
+            np.zeros(n_places),
+            np.ones(n_places),
+        )
+        self._new_tally()
+        low, middle, high = prior_quantiles(population, np.array([[0.16], [0.5], [0.84]]))
+        self._prior_sd = total_sds(population, high)
+        spread = np.abs(unit_means(population, (high - low) / 2)).mean(axis=0)
+        self.reference = Reference(unit_means(population, middle), np.hypot(spread, self._prior_sd))
+
+        starts = prior_quantiles(population, rng.uniform(0.15, 0.95, (CHAINS, n_places)))
+        noise = rng.standard_normal((CHAINS, self.n_units, self.size))
+        n_people = len(population.person_starts) - 1 if len(population.person_sd) else 0
+        people = rng.standard_normal((CHAINS, n_people, self.size))
+        if n_people:
+            people *= starts[:, None, population.person_sd]
+        units = unit_means(population, starts, people) + noise * starts[:, None, population.coordinate_sd]
+        self.move_to(Draws(starts, units, np.empty(CHAINS), people))
+
+    def twin(self, proposals: Proposals) -> Self:
+        """Chains that start from a copy of these proposals, and can be tuned apart. Their sweeps count as ours."""
+        twin = copy.copy(self)
+        twin.proposals, twin.jumps, twin.tick = proposals.copy(), None, self._count
+        own = {
+            name: copy.deepcopy(getattr(self.tuning, name)) for name in ("surrogates", "effort", "rates", "step_sizes")
+        }
+        if self.glider:
+            curves = self.glider.curves._replace(knots=self.glider.curves.knots.copy())
+            twin.glider = Glider(self.design, self.layout, self.population, curves)
+            twin.glider.dynamics = copy.deepcopy(self.glider.dynamics)
+        twin.tuning = self.tuning._replace(sites=twin.proposals.sites, **own)
+        twin._new_tally()
+        return twin
+
+    def likelihoods(self, units: np.ndarray) -> np.ndarray:
+        """The log-likelihoods of `units`, as (chains, units)."""
+        mean, sd = self.reference
+        return np.transpose([self.proposals.weigh(i, mean[i], sd, units[:, i], 0)[2] for i in range(self.n_units)])
+
+    def move_to(self, draw: Draws) -> None:
+        """One draw per chain."""
+        parts = (draw.population, draw.units, self.likelihoods(draw.units), draw.people)
+        self.state = State(*(np.array(part, order="C") for part in parts))
+
+    def _new_tally(self) -> None:
+        n_places, n_directions = len(self.population.prior_pieces), len(self.tuning.rates)
+        self.tally = Tally(np.zeros((self.n_units, 2)), np.zeros((n_places, n_places)), np.zeros((n_directions, 2)))
+        self._tallied = 0
+
+    def advance(self, sweeps: int, adapt: bool = False, jointly: bool = True) -> None:
+        target, work, left = (self.design, self.layout, self.population), self.proposals.work, sweeps
+        tuning = self.tuning if jointly else self.tuning._replace(rates=0 * self.tuning.rates)
+        while left:
+            if self.jumps and not self._until_jump:
+                self.jumps.jump(self.state)
+                self._until_jump = self.jump_gap
+            length = 1 if self.glider else min(left, self._until_jump) if self.jumps else left
+            advance(*target, tuning, self.state, self.tally, length, adapt, work, self.rng)
+            if jointly and self.glider and self.rng.random() < self.glider.rate:
+                self._glide(self.glider, adapt)
+            left, self._until_jump = left - length, max(self._until_jump - length, 0)
+        self._tallied += sweeps
+        self._count(sweeps)
+
+    def _glide(self, glider: Glider, adapt: bool) -> None:
+        """A person's attention suits the half of a mixture that explains them, so the halves change roles only over
+        many turns of walks and glides. If some people are far cheaper than the rest, they take extra turns."""
+        cheap, still = self.costs < _CHEAP, np.zeros(len(self.tuning.rates))
+        only_they = self.tuning._replace(effort=self.tuning.effort * cheap, rates=still)
+        target, work = (self.design, self.layout, self.population), self.proposals.work
+        for turn in range(_TURNS if self.design.exemplars and self.design.prototypes and cheap.any() else 1):
+            if turn > 0:
+                advance(*target, only_they, self.state, self.tally, _TURN_SWEEPS, adapt, work, self.rng)
+            jumps = glider.glide(self.state, self.likelihoods, adapt, work, self.rng)
+            self.tally.jumps[:] += np.tril(jumps.T @ jumps)
+
+    def _count(self, iterations: int) -> None:
+        self.iterations += iterations
+        self.tick(iterations)
+
+    def room_for(self, draws: int) -> Draws:
+        shapes = [self.state.population.shape[1:], (self.n_units, self.size), (), self.state.people.shape[1:]]
+        return Draws(*(np.empty((CHAINS, draws, *shape)) for shape in shapes))
+
+    def fill(self, kept: Draws, thin: int = 1, adapt: bool = False) -> Draws:
+        for draw in range(kept.population.shape[1]):
+            self.advance(thin, adapt)
+            vectors, units, likelihood, people = self.state
+            for part, value in zip(kept, (vectors, units, likelihood.sum(axis=1), people), strict=True):
+                part[:, draw] = value
+        return kept
+
+    @property
+    def acceptance(self) -> np.ndarray:
+        """Of each unit's independent proposals, since the last adaptation."""
+        return self.tally.independent[:, 1] / self.tally.independent[:, 0]

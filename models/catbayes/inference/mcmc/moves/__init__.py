@@ -1,0 +1,1 @@
+"""The sampler's transitions, each of which leaves the posterior unchanged."""

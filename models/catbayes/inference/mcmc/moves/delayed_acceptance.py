@@ -1,0 +1,277 @@
+"""Move everybody's sensitivities, response scaling, prototype share and lapse at once, with their populations.
+
+Hamiltonian trajectories follow the curves of curves.py, which cost almost nothing beside a pass over many traces.
+The exact likelihood then accepts or rejects where they ended (delayed acceptance).
+"""
+
+from collections.abc import Callable
+from math import exp, inf, log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from catbayes.compiled.jit import entry, hot, inline
+from catbayes.compiled.simd import at, short_loop
+from catbayes.families.similarity.arrays import Design, Layout
+from catbayes.families.similarity.curves import (
+    Curves,
+    curve_log_likelihood,
+    curves_for,
+    empty_tables,
+    measure,
+    place_knots,
+)
+from catbayes.inference.mcmc.moves.population import log_prior
+from catbayes.inference.mcmc.proposals.surrogates import needs_surrogates
+from catbayes.inference.mcmc.state import CHAINS, State
+from catbayes.inference.mcmc.target import Population, places_of, unit_means
+from catbayes.inference.mcmc.tuning import MOVE_PRODUCTS, unit_products
+
+GLIDE_PASSES = 2  # what glides may cost per sweep
+_KERNEL_PASSES, _BLOCK_PRODUCTS = 8, 40_000  # what one costs: to measure and correct its curves, and to follow them
+_TRAJECTORIES, _MOST_STEPS = 4, 130
+_REDRAWS, _REDRAWN_SHARE = 12, 0.35
+_HIGHEST_RATE = 0.25  # attention needs a few sweeps to follow
+_ACCEPTANCE = 0.75
+_MEMORY = 300  # information is a mean over this many trajectories
+_OUTLIER = 20  # and no one of them counts for more than this many
+_TRIAL, _MOMENTUM, _STEP, _FORCE, _SLOPE, _STRETCH = range(6)  # rows as long as a position
+
+
+class Dynamics(NamedTuple):
+    """A position is the population vector, and then each unit's z scores. An SD may be negative, as -z then is.
+
+    Trajectories stretch each z score by sqrt(1 + information * SD^2), so that one step size suits every SD.
+    """
+
+    places: np.ndarray  # those of the population vector that move
+    # Mean squared slopes, which are mean curvatures: of the log density for a place, and otherwise of the likelihood.
+    information: np.ndarray
+    tuned: np.ndarray  # the step size, and how many trajectories those means are over
+    offsets: np.ndarray  # like a position: the effects of the moving chain's people, which stay as they are
+
+
+@hot
+def _log_prior(population: Population, place: int, x: float) -> float:
+    return log_prior(population, place, abs(x) if place >= len(population.axes) else x)
+
+
+@inline
+def _own_values(
+    population: Population, curves: Curves, dynamics: Dynamics, position: np.ndarray, unit: int, x: np.ndarray
+) -> int:
+    """Fill `x` with the unit's values of the curves' coordinates. Gives the place of its first z score."""
+    first, starts = len(population.prior_pieces) + unit * len(x), population.coordinate_coefficients
+    for j in range(len(x)):
+        i = at(curves.coordinates, j)
+        total = at(position, at(population.coordinate_sd, i)) * at(position, first + j) + at(
+            dynamics.offsets, first + j
+        )
+        for k in range(at(starts, i), at(starts, i + 1)):
+            short_loop()
+            total += at(population.design, unit * len(population.axes) + k) * at(position, k)
+        x[j] = total
+    return first
+
+
+@hot
+def _redraw(
+    population: Population,
+    curves: Curves,
+    dynamics: Dynamics,
+    table: np.ndarray,
+    position: np.ndarray,
+    scratch: np.ndarray,
+    rng: np.random.Generator,
+) -> float:
+    """Redraw some of each unit's z scores, which can cross between its modes. Gives the gain in log-likelihood."""
+    x, gradient, before, change = scratch[0], scratch[1], scratch[2], 0.0
+    for unit in range(len(population.design)):
+        first = _own_values(population, curves, dynamics, position, unit, x)
+        here = curve_log_likelihood(curves, table, unit, x, True, gradient)
+        for _ in range(_REDRAWS):
+            for j in range(len(x)):
+                before[j] = position[first + j]
+                position[first + j] = rng.standard_normal() if rng.random() < _REDRAWN_SHARE else before[j]
+            _own_values(population, curves, dynamics, position, unit, x)
+            gain = curve_log_likelihood(curves, table, unit, x, True, gradient) - here
+            if gain > -rng.standard_exponential():
+                here, change = here + gain, change + gain
+            else:
+                for j in range(len(x)):
+                    position[first + j] = before[j]
+    return change
+
+
+@hot
+def _stretch(population: Population, curves: Curves, dynamics: Dynamics, position: np.ndarray, out: np.ndarray) -> None:
+    n_places, size = len(population.prior_pieces), len(curves.coordinates)
+    for j in range(size):
+        sd = position[population.coordinate_sd[curves.coordinates[j]]]
+        for i in range(n_places + j, len(position), size):
+            out[i] = sqrt(1 + at(dynamics.information, i) * sd * sd)
+
+
+@hot
+def _forces(
+    population: Population,
+    curves: Curves,
+    dynamics: Dynamics,
+    table: np.ndarray,
+    position: np.ndarray,
+    value: bool,
+    rows: np.ndarray,
+    scratch: np.ndarray,
+) -> tuple[float, float]:
+    """Fill in the forces. If `value`, gives the log prior and the curves' log-likelihood."""
+    size, width, information = len(curves.coordinates), len(population.axes), dynamics.information
+    x, gradient, starts, prior, likelihood = scratch[0], scratch[1], population.coordinate_coefficients, 0.0, 0.0
+    force, slope, stretch = rows[_FORCE], rows[_SLOPE], rows[_STRETCH]
+    for place in dynamics.places:
+        here, reach = position[place], 1 / sqrt(information[place])
+        rise = _log_prior(population, place, here + reach) - _log_prior(population, place, here - reach)
+        force[place] = rise / (2 * reach) if -inf < rise < inf else 0.0
+        prior += _log_prior(population, place, here)
+    for unit in range(len(population.design)):
+        first = _own_values(population, curves, dynamics, position, unit, x)
+        likelihood += curve_log_likelihood(curves, table, unit, x, value, gradient)
+        for j in range(size):
+            i, z, shrink = at(curves.coordinates, j), at(position, first + j), 1 / at(stretch, first + j)
+            place = at(population.coordinate_sd, i)
+            pull = gradient[j] * at(position, place) - z
+            prior += (log(shrink) if value else 0.0) - 0.5 * z * z
+            force[first + j], slope[first + j] = pull * shrink, gradient[j]
+            force[place] += gradient[j] * z - (pull * z + 1) * at(information, first + j) * position[place] * shrink**2
+            for k in range(at(starts, i), at(starts, i + 1)):
+                short_loop()
+                force[k] += gradient[j] * at(population.design, unit * width + k)
+    return prior, likelihood
+
+
+@hot
+def _trajectory(
+    population: Population,
+    curves: Curves,
+    dynamics: Dynamics,
+    table: np.ndarray,
+    position: np.ndarray,
+    rows: np.ndarray,
+    scratch: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[bool, float]:
+    """Gives whether `position` moved, and the gain in log-likelihood."""
+    n, n_places = len(position), len(population.prior_pieces)
+    trial, momentum, step, force, stretch = rows[_TRIAL], rows[_MOMENTUM], rows[_STEP], rows[_FORCE], rows[_STRETCH]
+    _stretch(population, curves, dynamics, position, stretch)
+    prior, likelihood = _forces(population, curves, dynamics, table, position, True, rows, scratch)
+    # A chain in a stiff corner needs the occasional small step to get out.
+    size, n_steps = dynamics.tuned[0] * sqrt(rng.random()), 1 + int(rng.random() * _MOST_STEPS)
+    gain, new_prior, new_likelihood = -prior - likelihood, prior, likelihood
+    for i in range(n):
+        trial[i], momentum[i], step[i] = position[i], rng.standard_normal(), size * (i >= n_places)
+        gain += 0.5 * momentum[i] ** 2
+    for place in dynamics.places:
+        step[place] = size / sqrt(dynamics.information[place])
+    for taken in range(n_steps):
+        for i in range(n):
+            momentum[i] += (1.0 if taken else 0.5) * step[i] * force[i]
+            trial[i] = trial[i] * stretch[i] + step[i] * momentum[i]
+        _stretch(population, curves, dynamics, trial, stretch)
+        for i in range(n):
+            trial[i] /= stretch[i]
+        last = taken == n_steps - 1
+        new_prior, new_likelihood = _forces(population, curves, dynamics, table, trial, last, rows, scratch)
+    gain += new_prior + new_likelihood
+    for i in range(n):
+        gain -= 0.5 * (momentum[i] + 0.5 * step[i] * force[i]) ** 2
+    if not gain > -rng.standard_exponential():
+        return False, 0.0
+    for i in range(n):
+        position[i] = trial[i]
+    return True, new_likelihood - likelihood
+
+
+@entry
+def follow_curves(
+    population: Population,
+    curves: Curves,
+    dynamics: Dynamics,
+    table: np.ndarray,
+    position: np.ndarray,
+    adapt: bool,
+    rng: np.random.Generator,
+) -> float:
+    """Move one chain's `position` by a few trajectories. Gives the change in the curves' log-likelihood."""
+    information, tuned = dynamics.information, dynamics.tuned
+    rows, scratch = np.ones((6, len(position))), np.empty((3, len(curves.coordinates)))
+    # Redraws come first, last and between, so that the whole is reversible.
+    change = _redraw(population, curves, dynamics, table, position, scratch, rng)
+    for _ in range(_TRAJECTORIES):
+        moved, gain = _trajectory(population, curves, dynamics, table, position, rows, scratch, rng)
+        change += gain + _redraw(population, curves, dynamics, table, position, scratch, rng)
+        if adapt:
+            _stretch(population, curves, dynamics, position, rows[_STRETCH])
+            _forces(population, curves, dynamics, table, position, False, rows, scratch)
+            tuned[1] = min(tuned[1] + 1, _MEMORY)
+            tuned[0] *= exp((moved - _ACCEPTANCE) / sqrt(tuned[1]))
+            for i in range(len(position)):
+                square = rows[_FORCE if i < len(population.prior_pieces) else _SLOPE, i] ** 2
+                information[i] += (min(square, _OUTLIER * information[i]) - information[i]) / tuned[1]
+    return change
+
+
+class Glider:
+    def __init__(self, design: Design, layout: Layout, population: Population, curves: Curves) -> None:
+        self.design, self.layout, self.population, self.curves = design, layout, population, curves
+        self.tables = empty_tables(curves, CHAINS)
+        self.sds, n_units = population.coordinate_sd[curves.coordinates], len(population.design)
+        information = np.repeat([float(n_units), 1.0], [len(population.prior_pieces), n_units * len(self.sds)])
+        places = places_of(population, curves.coordinates)
+        self.dynamics = Dynamics(places, information, np.array([0.1, 3.0]), np.zeros(len(information)))
+        products = unit_products(design)[:n_units].sum()
+        cost = _KERNEL_PASSES * products + _BLOCK_PRODUCTS * len(curves.block_outcomes)
+        self.rate = min(GLIDE_PASSES * (products + MOVE_PRODUCTS * n_units) / cost, _HIGHEST_RATE)  # per sweep
+        self._measured = np.full((CHAINS, n_units, layout.n_coordinates - len(self.sds)), np.nan)
+
+    def adapt(self, visited: np.ndarray) -> None:
+        place_knots(self.curves, visited)
+        self._measured[:] = np.nan
+
+    def glide(
+        self,
+        state: State,
+        exact: Callable[[np.ndarray], np.ndarray],
+        adapt: bool,
+        work: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """`exact` gives the log-likelihoods of the chains' units. Gives the steps that the populations took."""
+        population, own, n_places = self.population, self.curves.coordinates, state.population.shape[1]
+        held = np.delete(state.units, own, axis=2)
+        stale, self._measured = np.flatnonzero((held != self._measured).any(axis=(0, 2))).tolist(), held
+        measure(self.design, self.layout, self.curves, state.units, stale, work, self.tables)
+        z = (state.units - unit_means(population, state.population, state.people))[..., own]
+        z /= state.population[:, None, self.sds]
+        positions, expected = np.hstack([state.population, z.reshape(CHAINS, -1)]), []
+        shared = unit_means(population, 0 * state.population, state.people)[..., own]
+        for table, position, offsets in zip(self.tables, positions, shared, strict=True):
+            self.dynamics.offsets[n_places:] = offsets.ravel()
+            expected.append(follow_curves(population, self.curves, self.dynamics, table, position, adapt, rng))
+        vectors, z, units = positions[:, :n_places], positions[:, n_places:].reshape(z.shape), state.units.copy()
+        units[..., own] = unit_means(population, vectors)[..., own] + shared + z * vectors[:, None, self.sds]
+        vectors[:, self.sds] = np.abs(vectors[:, self.sds])
+        likelihood = exact(units)
+        surprise = (likelihood - state.log_likelihood).sum(axis=1) - expected
+        accepted = surprise > -rng.standard_exponential(CHAINS)
+        jumps = (vectors - state.population)[accepted]
+        for old, new in zip(state[:3], (vectors, units, likelihood), strict=True):
+            old[accepted] = new[accepted]
+        return jumps
+
+
+def glider_for(design: Design, layout: Layout, population: Population) -> Glider | None:
+    """Only with many features, where the sites are poor."""
+    if not needs_surrogates(population.attention, layout.n_coordinates):
+        return None
+    curves = curves_for(design, layout, len(population.design))
+    return Glider(design, layout, population, curves) if len(curves.coordinates) else None

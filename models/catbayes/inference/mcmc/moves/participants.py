@@ -1,0 +1,113 @@
+"""Update each participant given the population, by Metropolis moves within and between modes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from catbayes.compiled.jit import helper, hot
+from catbayes.compiled.losses import batch_log_likelihood
+from catbayes.compiled.vector_math import WIDTH
+from catbayes.families.similarity.arrays import Design, Layout
+from catbayes.inference.mcmc.moves.population import add_person_effect, unit_population
+from catbayes.inference.mcmc.moves.surrogate_transitions import SurrogateScratch, move_by_surrogate, surrogate_scratch
+from catbayes.inference.mcmc.proposals.mixture import (
+    Sites,
+    aligned_rows,
+    log_population,
+    log_proposal,
+    mixture_space,
+    prepare,
+    propose,
+    redraw_few,
+)
+from catbayes.inference.mcmc.proposals.surrogates import Surrogates
+from catbayes.inference.mcmc.state import CHAINS, State, Tally, Tuning
+from catbayes.inference.mcmc.target import Population
+
+EVEN_SHARE = 0.2  # of proposals are spread over all components, however light
+# A chain's second lane is always an independent draw. Its first is one of these, or another such draw.
+REDRAW_SHARE, NEARBY_SHARE = 0.3, 0.3
+SURROGATE_SHARE = 0.9  # of all passes, where there are surrogates
+
+
+class ParticipantScratch(NamedTuple):
+    mixtures: np.ndarray  # one per chain
+    moments: np.ndarray  # (2, chains, coordinates): the population's means and SDs
+    proposed: np.ndarray  # (lanes, coordinates)
+    likelihood: np.ndarray  # (1, lanes)
+    # log(population / mixture) at each proposal and at each chain's state, and each proposal's kind.
+    notes: np.ndarray
+    walks: SurrogateScratch
+
+
+@helper
+def participant_scratch(sites: Sites, surrogates: Surrogates) -> ParticipantScratch:
+    banks, rows, _ = mixture_space(sites).shape
+    size = sites.shift.shape[2]
+    mixtures = aligned_rows(CHAINS * banks, rows).reshape(CHAINS, banks, rows, WIDTH)
+    return ParticipantScratch(
+        mixtures,
+        np.empty((2, CHAINS, size)),
+        np.empty((WIDTH, size)),
+        aligned_rows(1, 1)[0],
+        np.empty((3, WIDTH)),
+        surrogate_scratch(surrogates),
+    )
+
+
+@hot
+def move_participants(
+    design: Design,
+    layout: Layout,
+    population: Population,
+    tuning: Tuning,
+    state: State,
+    tally: Tally,
+    scratch: ParticipantScratch,
+    work: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    mixtures, moments, proposed, likelihood, notes, walks = scratch
+    mean, sd, there, here, kind = moments[0], moments[1], notes[0], notes[1], notes[2]
+    for unit in range(len(tuning.effort)):
+        for chain in range(CHAINS):
+            unit_population(population, state.population[chain], unit, mean[chain], sd[chain])
+            add_person_effect(population, state.people[chain], unit, mean[chain])
+        prepared = False
+        for _ in range(tuning.effort[unit]):
+            if len(tuning.surrogates.forms) and rng.random() < SURROGATE_SHARE:
+                moved = move_by_surrogate(design, layout, tuning.surrogates, unit, moments, state, walks, work, rng)
+                tally.independent[unit, 0] += CHAINS
+                tally.independent[unit, 1] += moved
+                continue
+            for chain in range(0 if prepared else CHAINS):
+                prepare(tuning.sites, unit, mean[chain], sd[chain], EVEN_SHARE, mixtures[chain])
+            prepared = True
+            for lane in range(WIDTH):
+                chain = lane // 2
+                x, y, mixture = state.units[chain, unit], proposed[lane], mixtures[chain]
+                kind[lane] = 1.0
+                if lane % 2 == 0:
+                    here[chain] = log_population(x, mean[chain], sd[chain]) - log_proposal(mixture, x)
+                    kind[lane] = rng.random()
+                if kind[lane] < REDRAW_SHARE:
+                    redraw_few(x, mean[chain], sd[chain], rng, y)
+                else:
+                    nearby = kind[lane] < REDRAW_SHARE + NEARBY_SHARE
+                    propose(mixture, x, 0.15 + 0.65 * rng.random() if nearby else 1.0, rng, y)
+                there[lane] = log_population(y, mean[chain], sd[chain]) - log_proposal(mixture, y)
+                for i in range(len(y)):
+                    work[i, lane] = y[i]
+            batch_log_likelihood(design, layout, unit, work, likelihood)
+            # The second proposal does not depend on the state, so it stays valid if the first is accepted.
+            for lane in range(WIDTH):
+                chain = lane // 2
+                gain = likelihood[0, lane] - state.log_likelihood[chain, unit]
+                if kind[lane] >= REDRAW_SHARE:
+                    gain += there[lane] - here[chain]
+                tally.independent[unit, 0] += lane % 2
+                if gain > -rng.standard_exponential():
+                    for i in range(layout.n_coordinates):
+                        state.units[chain, unit, i] = proposed[lane, i]
+                    state.log_likelihood[chain, unit], here[chain] = likelihood[0, lane], there[lane]
+                    tally.independent[unit, 1] += lane % 2

@@ -1,0 +1,156 @@
+"""A person's likelihood given the population alone, by importance sampling from their mixtures.
+
+Their units are drawn in turn, each given the earlier ones, with their shared effect integrated out.
+Choosing one of the draws by its weight redraws the person (iterated sampling importance resampling).
+"""
+
+from math import exp, inf, log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from catbayes.compiled.jit import entry, helper, hot
+from catbayes.compiled.losses import batch_log_likelihood
+from catbayes.compiled.vector_math import WIDTH
+from catbayes.families.similarity.arrays import Design, Layout
+from catbayes.inference.mcmc.moves.population import draw_effect, effect_variance, log_priors, unit_population
+from catbayes.inference.mcmc.proposals.mixture import (
+    Sites,
+    aligned_rows,
+    log_constant,
+    log_population,
+    log_proposal,
+    mixture_space,
+    prepare,
+    propose,
+)
+from catbayes.inference.mcmc.state import State
+from catbayes.inference.mcmc.target import Population
+
+_EVEN_SHARE = 0.15
+
+
+class Particles(NamedTuple):
+    """Room for a batch of draws of one person."""
+
+    first: np.ndarray  # the first unit's mixture, which all draws share
+    later: np.ndarray
+    moments: np.ndarray  # (4, coordinates): a unit's population mean and SD, and the same given the earlier units
+    residuals: np.ndarray  # (lanes, coordinates), summed over the units so far
+    units: np.ndarray  # (members, lanes, coordinates)
+    likelihood: np.ndarray  # (members, 1, lanes)
+    weights: np.ndarray  # (lanes,)
+
+
+@helper
+def particle_space(sites: Sites, members: int) -> Particles:
+    size = sites.shift.shape[2]
+    return Particles(
+        mixture_space(sites),
+        mixture_space(sites),
+        np.empty((4, size)),
+        np.empty((WIDTH, size)),
+        np.empty((members, WIDTH, size)),
+        aligned_rows(members, 1),
+        np.empty(WIDTH),
+    )
+
+
+@helper
+def most_members(population: Population) -> int:
+    most = 1
+    for person in range(len(population.person_starts) - 1):
+        most = max(most, population.person_starts[person + 1] - population.person_starts[person])
+    return most
+
+
+@hot
+def redraw_person(
+    design: Design,
+    layout: Layout,
+    population: Population,
+    sites: Sites,
+    state: State,
+    chain: int,
+    person: int,
+    batches: int,
+    keep: bool,
+    space: Particles,
+    work: np.ndarray,
+    rng: np.random.Generator,
+) -> float:
+    """Gives the log of the draws' mean weight. If `keep`, the present state is one of them, which makes this an
+    exact move. Otherwise the mean is an unbiased estimate of the person's likelihood."""
+    members = population.members[population.person_starts[person] : population.person_starts[person + 1]]
+    vector, size, total = state.population[chain], layout.n_coordinates, -inf
+    centre, spread, mean, sd = space.moments[0], space.moments[1], space.moments[2], space.moments[3]
+    for batch in range(batches):
+        for lane in range(WIDTH):
+            space.weights[lane] = 0.0
+            for i in range(size):
+                space.residuals[lane, i] = 0.0
+        for member, unit in enumerate(members):
+            unit_population(population, vector, unit, centre, spread)
+            mixture, constant = space.later if member else space.first, 0.0
+            for lane in range(WIDTH):
+                x = space.units[member, lane]
+                for i in range(size):
+                    shared = effect_variance(population, vector, i, member) if len(population.person_sd) else 0.0
+                    mean[i] = centre[i] + shared * space.residuals[lane, i] / spread[i] ** 2
+                    sd[i], x[i] = sqrt(spread[i] ** 2 + shared), state.units[chain, unit, i]
+                if lane == 0:
+                    constant = log_constant(sd)
+                if member or batch == lane == 0:
+                    prepare(sites, unit, mean, sd, _EVEN_SHARE, mixture)
+                if batch or lane or not keep:
+                    propose(mixture, mean, 1.0, rng, x)
+                space.weights[lane] += constant + log_population(x, mean, sd) - log_proposal(mixture, x)
+                for i in range(size):
+                    work[i, lane] = x[i]
+                    space.residuals[lane, i] += x[i] - centre[i]
+            batch_log_likelihood(design, layout, unit, work, space.likelihood[member])
+            for lane in range(WIDTH):
+                space.weights[lane] += space.likelihood[member, 0, lane]
+        chosen = -1
+        for lane in range(WIDTH):
+            weight = space.weights[lane]
+            total = max(total, weight) + log(1 + exp(-abs(total - weight)))
+            if rng.random() < exp(weight - total):
+                chosen = lane
+        if chosen >= 0:
+            for member, unit in enumerate(members):
+                state.log_likelihood[chain, unit] = space.likelihood[member, 0, chosen]
+                for i in range(size):
+                    state.units[chain, unit, i] = space.units[member, chosen, i]
+            for i in range(len(population.person_sd)):
+                residuals = space.residuals[chosen, i]
+                state.people[chain, person, i] = draw_effect(population, vector, i, len(members), residuals, rng)
+    return total - log(batches * WIDTH)
+
+
+@entry
+def redraw_people(
+    design: Design,
+    layout: Layout,
+    population: Population,
+    sites: Sites,
+    state: State,
+    batches: np.ndarray,
+    keep: bool,
+    work: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`redraw_person` for those who have `batches`, in a state with any number of chains.
+
+    Gives each chain's log prior, and its log likelihood of each person. A chain outside the prior is left alone.
+    """
+    space = particle_space(sites, most_members(population))
+    priors, found = np.empty(len(state.population)), np.zeros((len(state.population), len(batches)))
+    for chain in range(len(priors)):
+        priors[chain] = log_priors(population, state.population[chain])
+        for person in range(len(batches)):
+            if batches[person] and priors[chain] > -inf:
+                found[chain, person] = redraw_person(
+                    design, layout, population, sites, state, chain, person, batches[person], keep, space, work, rng
+                )
+    return priors, found

@@ -1,0 +1,89 @@
+"""Run warmed-up chains until they converge, or a budget of iterations runs out."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from tqdm.auto import tqdm
+
+from catbayes.inference.convergence import diagnose, summarise_convergence
+from catbayes.inference.mcmc.state import Draws
+from catbayes.inference.mcmc.variables import participant_variables, population_variables
+from catbayes.inference.mcmc.warm_up import Sampler
+from catbayes.specification.hierarchy import Hierarchy
+
+_ALL = ("r_hat", "ess_bulk", "ess_tail")
+_JUDGED = 1000  # draws per chain. Far fewer could not show convergence, however well the chains mixed
+
+
+class Run(NamedTuple):
+    posterior: xr.Dataset
+    diagnostics: xr.Dataset
+    log_likelihood: np.ndarray
+    iterations: int  # those that the draws span; all earlier ones were warm-up
+
+
+def _spaced(n: int, length: int) -> np.ndarray:
+    return np.arange(n) * length // n
+
+
+class _Record:
+    """Evenly spaced draws, never more than twice as many as wanted."""
+
+    def __init__(self, sampler: Sampler, wanted: int) -> None:
+        self.sampler, self.wanted, self.thin, self.length = sampler, wanted, 1, 0
+        self.draws = sampler.room_for(2 * wanted)
+
+    def extend(self, count: int) -> None:
+        count = min(count, 2 * self.wanted - self.length)
+        self.sampler.fill(Draws(*(part[:, self.length : self.length + count] for part in self.draws)), self.thin)
+        self.length += count
+        if self.length == 2 * self.wanted:
+            for chain in (chain for part in self.draws for chain in part):
+                chain[: self.wanted] = chain[1::2]
+            self.thin, self.length = 2 * self.thin, self.wanted
+
+    @property
+    def iterations(self) -> int:
+        return self.length * self.thin
+
+    def kept(self, part: np.ndarray) -> np.ndarray:
+        return part[:, _spaced(min(self.wanted, self.length), self.length)]
+
+
+def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, max_iterations: int, bar: tqdm) -> Run:
+    """The transition never changes during the kept draws. When they mix badly, they become more warm-up."""
+    judged = max(draws, _JUDGED)
+    record, patience = _Record(sampler, judged), 2 * judged
+    growth = 0.25 if sampler.glider else 1  # the most between two looks, which cost little beside slow iterations
+    record.extend(max(draws, min(judged, max_iterations - sampler.iterations)))
+    while True:
+        left = (max_iterations - sampler.iterations) // record.thin
+        posterior = population_variables(hierarchy, record.kept(record.draws.population))
+        diagnostics = diagnose(posterior, _ALL)
+        shortfall = summarise_convergence(diagnostics).shortfall
+        # Diagnosing every participant costs as much as hundreds of iterations, so it waits its turn.
+        if shortfall <= 1 or left <= 0 or record.iterations >= patience:
+            own = (record.kept(part) for part in (record.draws.units, record.draws.people))
+            participants = participant_variables(hierarchy, posterior, *own)
+            rhat = diagnose(participants, _ALL[:1])
+            shortfall = summarise_convergence(diagnostics.merge(rhat, join="outer")).shortfall
+            if shortfall <= 1 or left <= 0:
+                ess = diagnose(participants[[effect.name for effect in hierarchy.effects]], _ALL[1:2])
+                diagnostics = xr.merge([diagnostics, rhat, ess], join="outer", compat="no_conflicts")
+                total, posterior = record.kept(record.draws.log_likelihood), posterior.merge(participants)
+                diagnostics.attrs["draws"] = total.shape[1]
+                if draws < total.shape[1]:
+                    chosen = _spaced(draws, total.shape[1])
+                    total, posterior = total[:, chosen], posterior.isel(draw=chosen).assign_coords(draw=range(draws))
+                return Run(posterior, diagnostics, total, record.iterations)
+            del participants
+        bar.total = min(max_iterations, sampler.iterations + int(record.iterations * np.clip(shortfall - 1, 0.25, 4)))
+        if record.iterations >= patience:
+            patience *= 2
+            if shortfall > 5 and sampler.iterations < max_iterations // 2:
+                sampler.retune(Draws(*map(record.kept, record.draws)))
+                record.thin, record.length = max(record.thin // 2, 1), 0
+                record.extend(judged)
+                continue
+        record.extend(min(left, int(record.length * np.clip(shortfall - 1, 0.25, growth)) + 1))

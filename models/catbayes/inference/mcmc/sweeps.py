@@ -1,0 +1,66 @@
+"""Sweeps of all four chains."""
+
+from math import exp
+
+import numpy as np
+
+from catbayes.compiled.jit import entry
+from catbayes.families.similarity.arrays import Design, Layout
+from catbayes.inference.mcmc.moves.joint import move_jointly, move_people
+from catbayes.inference.mcmc.moves.participants import move_participants, participant_scratch
+from catbayes.inference.mcmc.moves.population import update_population
+from catbayes.inference.mcmc.moves.resampling import most_members, particle_space, redraw_person
+from catbayes.inference.mcmc.moves.transport import carrying_space
+from catbayes.inference.mcmc.state import CHAINS, State, Tally, Tuning
+from catbayes.inference.mcmc.target import Population
+
+JOINT_ACCEPTANCE = 0.55
+REDRAW_RATE = 0.1  # per sweep: how often a person with several conditions is redrawn whole, to cross between modes
+
+
+@entry
+def advance(
+    design: Design,
+    layout: Layout,
+    population: Population,
+    tuning: Tuning,
+    state: State,
+    tally: Tally,
+    sweeps: int,
+    adapt: bool,
+    work: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """`work` is the kernel's workspace, as (numbers, lanes)."""
+    n_places = state.population.shape[1]
+    jump, for_population = np.empty(n_places), np.empty((4, max(n_places, len(tuning.effort))))
+    sites, members = tuning.sites, most_members(population)
+    for_participants, for_joint = participant_scratch(sites, tuning.surrogates), carrying_space(sites, state, members)
+    particles, batches, keep = particle_space(sites, members), np.int64(1), np.bool_(True)
+    for _ in range(sweeps):
+        move_participants(design, layout, population, tuning, state, tally, for_participants, work, rng)
+        move_people(design, layout, population, sites, state, for_joint, work, rng)
+        for chain in range(CHAINS):
+            for person in range(state.people.shape[1]):
+                if rng.random() < REDRAW_RATE:
+                    redraw_person(
+                        design, layout, population, sites, state, chain, person, batches, keep, particles, work, rng
+                    )
+            vector = state.population[chain]
+            for j in range(n_places):
+                jump[j] = vector[j]
+            update_population(population, vector, state.units[chain], state.people[chain], for_population, rng)
+            for j in range(n_places):
+                jump[j] -= vector[j]
+                for k in range(j + 1):
+                    tally.jumps[j, k] += jump[j] * jump[k]
+        for j in range(len(tuning.rates)):
+            for _ in range(int(tuning.rates[j] + rng.random())):
+                directions, step_size = tuning.directions, tuning.step_sizes[j]
+                moved = move_jointly(
+                    design, layout, population, sites, directions, j, step_size, state, for_joint, work, rng
+                )
+                tally.joint[j, 0] += 1
+                tally.joint[j, 1] += moved / CHAINS
+                if adapt:
+                    tuning.step_sizes[j] *= exp(1.5 * (moved / CHAINS - JOINT_ACCEPTANCE) / tally.joint[j, 0] ** 0.6)

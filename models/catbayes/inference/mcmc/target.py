@@ -1,0 +1,197 @@
+"""The posterior as arrays for catbayes.compiled.jit, with the priors read off the PyMC model."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import scipy.linalg
+from scipy import sparse
+
+from catbayes.errors import InputError
+from catbayes.specification.hierarchy import Hierarchy
+
+if TYPE_CHECKING:
+    from catbayes.specification.pymc_model import CategoryModel
+
+SHARED = -1
+_NODES = np.array([1 / 6, 1 / 2, 5 / 6])
+_LADDER = np.geomspace(1e-12, 1e12, 2500)
+
+
+class Population(NamedTuple):
+    """The population vector holds every coefficient of a mean, grouped by coordinate, and then every SD."""
+
+    design: np.ndarray  # (units, coefficients)
+    coordinate_coefficients: np.ndarray  # where each coordinate's coefficients start
+    coordinate_sd: np.ndarray  # for each coordinate, the place in the vector of the SD that its units have
+    person_sd: np.ndarray  # the same for the effects that a person's units share; empty if there are none
+    unit_person: np.ndarray
+    person_starts: np.ndarray  # where each person's units start in `members`
+    members: np.ndarray
+    attention: np.ndarray  # its coordinates
+    axes: np.ndarray  # (coefficients, coefficients): rows are directions that the design makes independent
+    unit_group: np.ndarray  # each unit's condition
+    place_group: np.ndarray  # (vector,): the only condition that a place affects, or SHARED
+    # Each log prior is piecewise quadratic: exact for normal and half-normal priors, and close for any other.
+    prior_pieces: np.ndarray  # (vector, 2): first piece and end
+    knots: np.ndarray  # (pieces, 2): left end and width
+    quadratics: np.ndarray  # (pieces, 3), in the position within the piece
+
+
+def places(hierarchy: Hierarchy) -> dict[str, np.ndarray]:
+    """Each population variable's places in the vector, as (values, coordinates)."""
+    found: dict[str, np.ndarray] = {}
+    size = 0
+    for effect in hierarchy.effects:
+        widths = [mean.design.shape[1] for mean in effect.means]
+        block = size + np.arange(effect.basis.shape[1] * sum(widths)).reshape(-1, sum(widths)).T
+        found |= dict(zip([mean.name for mean in effect.means], np.split(block, np.cumsum(widths)[:-1]), strict=True))
+        size += block.size
+    sds = [name for effect in hierarchy.effects for name in effect.sds]
+    return found | {name: np.array([[size + i]]) for i, name in enumerate(sds)}
+
+
+def _tabulate(model: "CategoryModel", name: str, contrast: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    import pymc as pm
+    from pymc.logprob.utils import ParameterValueError
+    from pytensor.compile.mode import Mode
+
+    prior = model.hierarchy.priors[name]
+    # Knots crowd around the prior's own numbers, where its peak and edges lie.
+    centres = np.unique([0.0, *(prior.numbers if prior.family not in ("Normal", "HalfNormal") else [])])
+    edges = np.unique(np.add.outer(centres, np.concatenate([-_LADDER, [0], _LADDER])))
+    knots = np.column_stack([edges[:-1], np.diff(edges)])
+    x = (knots[:, :1] + knots[:, 1:] * _NODES).ravel()
+    # Every element of the variable has the same prior, so the first one shows it.
+    variable = model[name]
+    value = (x if contrast is None else np.outer(x, contrast)).reshape(len(x), *[1] * (variable.ndim - 1), -1)
+    try:
+        with np.errstate(all="ignore"):
+            log_density = pm.logp(variable, value).eval(mode=Mode("py", "None"))
+    except ParameterValueError as error:
+        raise InputError(f"The prior {prior} for {name} is not valid: it needs {error}.") from None
+    log_density = log_density.reshape(len(knots), len(_NODES), -1)[..., 0]
+    inside = np.isfinite(log_density).all(axis=1)
+    if not inside.any():
+        raise InputError(f"The prior {prior} for {name} has no density anywhere. Check its numbers.")
+    return knots[inside], log_density[inside] @ np.linalg.inv(np.vander(_NODES, increasing=True)).T
+
+
+def _membership(codes: np.ndarray) -> sparse.csr_array:
+    """(groups, units)"""
+    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+
+
+def _place_groups(design: np.ndarray, condition: np.ndarray, person: np.ndarray | None, size: int) -> np.ndarray:
+    """With one condition there is nothing to separate. Conditions that share people move together, so the first
+    of them stands for all, and the others' places are contrasts with it."""
+    place_group = np.full(size, SHARED)
+    for place, column in enumerate(design.T):
+        if condition.max() > 0 and len(reached := np.unique(condition[column != 0])) == 1:
+            place_group[place] = reached[0]
+    if person is not None:
+        shared = _membership(condition) @ _membership(person).T
+        linked = sparse.csgraph.connected_components(shared @ shared.T)[1]
+        place_group[np.isin(place_group, np.unique(linked, return_index=True)[1])] = SHARED
+    return place_group
+
+
+def _axes(design: np.ndarray, person: np.ndarray | None) -> np.ndarray:
+    """With person effects, the axes also keep apart what varies between people and what varies within them."""
+    products = design.T @ design
+    if person is None:
+        return np.linalg.eigh(products)[1].T
+    totals = _membership(person) @ design / np.sqrt(np.bincount(person))[:, None]
+    return scipy.linalg.eigh(totals.T @ totals, products + np.diag(1e-9 * np.diag(products) + 1e-300))[1].T
+
+
+def _people(person: np.ndarray) -> dict[str, np.ndarray]:
+    starts = np.append(0, np.cumsum(np.bincount(person)))
+    return {"unit_person": person.copy(), "person_starts": starts, "members": np.argsort(person, kind="stable")}
+
+
+def first_units(population: Population, n: int) -> Population:
+    """The same population, without the people who come after these units."""
+    return population._replace(design=population.design[:n], **_people(population.unit_person[:n]))
+
+
+def population_of(model: "CategoryModel") -> Population:
+    hierarchy = model.hierarchy
+    where = places(hierarchy)
+    size = sum(place.size for place in where.values())
+    # A zero-sum prior is alike in all directions, so one contrast shows it.
+    contrasts = {
+        m.name: np.pad([1, -1], (0, len(e.basis) - 2)) / np.sqrt(2) for e in hierarchy.effects for m in e.means if e.dim
+    }
+    prior_pieces = np.zeros((size, 2), int)
+    tables: list[tuple[np.ndarray, np.ndarray]] = []
+    for name, place in where.items():
+        start = sum(len(knots) for knots, _ in tables)
+        tables.append(_tabulate(model, name, contrasts.get(name)))
+        prior_pieces[place] = start, start + len(tables[-1][0])
+
+    of_coordinate = [effect for effect in hierarchy.effects for _ in range(effect.basis.shape[1])]
+    designs = [np.hstack([mean.design for mean in effect.means]) for effect in of_coordinate]
+    person = hierarchy.person if hierarchy.person_effects else None
+    starts = np.cumsum([0, *(design.shape[1] for design in designs)])
+    knots, quadratics = (np.concatenate(part) for part in zip(*tables, strict=True))
+    design = np.ascontiguousarray(np.hstack(designs))
+    condition = np.unique(hierarchy.units["condition"], return_inverse=True)[1]
+    return Population(
+        design=design,
+        coordinate_coefficients=starts,
+        coordinate_sd=np.array([where[e.unit_sd].item() for e in of_coordinate]),
+        person_sd=np.array([where[f"{e.name}_sd"].item() for e in of_coordinate if hierarchy.person_effects], int),
+        **_people(hierarchy.person),
+        attention=np.r_[hierarchy.coordinates.get("attention", slice(0))],
+        axes=np.ascontiguousarray(scipy.linalg.block_diag(*(_axes(own, person) for own in designs))),
+        unit_group=condition,
+        place_group=_place_groups(design, condition, person, size),
+        prior_pieces=prior_pieces,
+        knots=knots,
+        quadratics=quadratics,
+    )
+
+
+def prior_quantiles(population: Population, levels: np.ndarray) -> np.ndarray:
+    """`levels` is (..., vector), or broadcasts to it."""
+    levels = np.broadcast_to(levels, np.broadcast_shapes(np.shape(levels), (len(population.prior_pieces),)))
+    result = np.empty(levels.shape)
+    for i, (start, stop) in enumerate(population.prior_pieces):
+        left, width = population.knots[start:stop].T
+        log_density = population.quadratics[start:stop] @ [1, 0.5, 0.25]
+        mass = np.cumsum(np.append(0, width * np.exp(log_density - log_density.max())))
+        result[..., i] = np.interp(levels[..., i], mass / mass[-1], np.append(left, left[-1] + width[-1]))
+    return result
+
+
+def places_of(population: Population, coordinates: np.ndarray) -> np.ndarray:
+    """The places of these coordinates' coefficients and SDs."""
+    starts = population.coordinate_coefficients
+    coefficients = [place for i in coordinates for place in range(starts[i], starts[i + 1])]
+    return np.array([*coefficients, *np.unique(population.coordinate_sd[coordinates])], int)
+
+
+def unit_means(population: Population, vectors: np.ndarray, people: np.ndarray | None = None) -> np.ndarray:
+    """(..., units, coordinates), from population vectors and, if given, the people's effects."""
+    starts = population.coordinate_coefficients
+    means = np.stack([vectors[..., a:b] @ population.design[:, a:b].T for a, b in pairwise(starts)], axis=-1)
+    return means + people[..., population.unit_person, :] if people is not None and people.size else means
+
+
+def total_sds(population: Population, vectors: np.ndarray) -> np.ndarray:
+    """(..., coordinates): how far a unit lies from the population's mean, its person's effect included."""
+    own = vectors[..., population.coordinate_sd]
+    return np.hypot(own, vectors[..., population.person_sd]) if len(population.person_sd) else own
+
+
+def to_roots(population: Population, vectors: np.ndarray) -> np.ndarray:
+    """With each SD as its square root, whose posterior is close to normal even where it reaches zero."""
+    means, sds = np.split(vectors, [len(population.axes)], axis=-1)
+    return np.concatenate([means, np.sqrt(np.abs(sds))], axis=-1)
+
+
+def from_roots(population: Population, roots: np.ndarray) -> np.ndarray:
+    """A negative root gives a negative SD, which no prior allows."""
+    means, sds = np.split(roots, [len(population.axes)], axis=-1)
+    return np.concatenate([means, sds * np.abs(sds)], axis=-1)

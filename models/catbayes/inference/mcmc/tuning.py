@@ -1,0 +1,84 @@
+"""What warm-up draws say about where the sampler's effort should go."""
+
+import numpy as np
+
+from catbayes.families.similarity.arrays import Design
+from catbayes.inference.mcmc.proposals.directions import Directions
+from catbayes.inference.mcmc.proposals.fitting import Reference
+from catbayes.inference.mcmc.state import CHAINS, Draws
+from catbayes.inference.mcmc.target import Population, total_sds, unit_means
+
+MAX_EFFORT = 24
+MOVE_PRODUCTS = 100_000  # multiplications that take about as long as the rest of a move
+_SHORTEST_TIME = 4  # the participants' own moves mix no faster, whatever the joint moves do
+
+
+def autocorrelation_times(draws: np.ndarray, batches: int = 4) -> np.ndarray:
+    """A rough estimate from batch means, in draws, that also counts disagreement between chains."""
+    length = draws.shape[1] // batches
+    means = draws[:, : length * batches].reshape(CHAINS * batches, length, *draws.shape[2:]).mean(axis=1)
+    return length * means.var(axis=0, ddof=1) / (draws.var(axis=(0, 1)) + 1e-300)
+
+
+def unit_products(design: Design) -> np.ndarray:
+    """The multiplications that each unit's exemplars need in one pass."""
+    groups, rows = design.unit_groups[:-1], design.group_rows[design.unit_groups[:-1]]
+    pairs = np.add.reduceat(design.group_pairs, groups, dtype=int)
+    traces = np.add.reduceat(design.spans[..., 2].sum(axis=1), rows, dtype=int)
+    return design.exemplars * (pairs * design.n_features + traces)
+
+
+def unit_costs(design: Design, n_units: int) -> np.ndarray:
+    """Of one move, relative to the mean."""
+    costs = 1 + unit_products(design)[:n_units] // MOVE_PRODUCTS
+    return costs / costs.mean()
+
+
+def reference_for(population: Population, vectors: np.ndarray) -> Reference:
+    """From draws of the population vector."""
+    means = unit_means(population, vectors[:: max(len(vectors) // 100, 1)])
+    sd = np.quantile(total_sds(population, vectors), 0.75, axis=0)
+    return Reference(means.mean(axis=0), np.sqrt(sd**2 + means.var(axis=0).mean(axis=0)))
+
+
+def _drag(population: Population, directions: Directions, draws: Draws) -> np.ndarray:
+    """How much each unit holds the population back: the long-run variance of its pull on the slowest directions."""
+    n_units, places = len(population.design), population.coordinate_sd
+    drag = np.zeros(n_units)
+    for vectors, units, people in zip(draws.population, draws.units, draws.people, strict=True):
+        sd = vectors[:, None, places]
+        z = (units - unit_means(population, vectors, people)) / sd
+        for direction, time in zip(directions.vectors[-4:], directions.times[-4:], strict=True):
+            pull = ((z * unit_means(population, direction) + (z**2 - 1) * direction[places]) / sd).sum(axis=-1)
+            centred = pull - pull.mean(axis=0)
+            batches = centred[: len(pull) // 10 * 10].reshape(10, -1, n_units).mean(axis=1)
+            drag += time * (batches**2).mean(axis=0) / (centred.var(axis=0).mean() + 1e-300)
+    return drag + 1e-300
+
+
+def share_effort(
+    population: Population,
+    directions: Directions,
+    draws: Draws,
+    effort: np.ndarray,
+    acceptance: np.ndarray,
+    costs: np.ndarray,
+) -> np.ndarray:
+    """More proposals for those who accept few, mix slowly all the same, or hold the population back, and where
+    they are cheap."""
+    slowest = effort * autocorrelation_times(draws.units).max(axis=-1)
+    drag = np.sqrt(effort * _drag(population, directions, draws))  # the best split of a budget goes with the root
+    wanted = [0.3 / (acceptance + 1e-3), slowest / (2.5 * np.median(slowest)), 1.3 * drag / np.median(drag)]
+    return np.round(np.max(wanted, axis=0) / np.sqrt(costs)).clip(1, MAX_EFFORT)
+
+
+def share_joint_moves(directions: Directions, gain: np.ndarray, others: float) -> tuple[np.ndarray, float]:
+    """The rates that make an effective draw cheapest, and the autocorrelation time that they should give.
+
+    `gain` is how much one move decorrelates its direction. `others` is the cost of all other moves, in passes.
+    """
+    times = directions.times
+    targets = np.geomspace(_SHORTEST_TIME, times[-1] + _SHORTEST_TIME, 40)[:, None]
+    rates = (1 / targets - 1 / times).clip(0) / gain
+    best = np.argmin((0.5 + others + rates @ directions.cost) * (targets[:, 0] + _SHORTEST_TIME))
+    return np.maximum(rates[best], 0.1 * times / times.sum()), targets[best, 0]

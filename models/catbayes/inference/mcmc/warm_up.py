@@ -1,0 +1,90 @@
+"""Warm the chains up: tune them, look for further modes of the population, and prepare to cross between those."""
+
+import numpy as np
+
+from catbayes.inference.mcmc.adaptation import AdaptiveChains
+from catbayes.inference.mcmc.basin_hopping import Basin, basin_of, dwell, find_modes
+from catbayes.inference.mcmc.moves.mode_jumps import Mode, ModeJumps
+from catbayes.inference.mcmc.proposals.directions import Directions
+from catbayes.inference.mcmc.state import CHAINS, Draws, joined, thinned
+
+WINDOWS = (30, 60, 120, 240)  # iterations between adaptations
+_WINDOW_TIMES, _LONGEST_WINDOW = 15, 960
+_NEGLIGIBLE, _LIGHT = 2e-4, 0.01  # shares of the posterior
+_HOPELESS = 0.005  # jumps that are accepted less often than this are not worth their cost
+_JUMP_SHARE, _SHORTEST_GAP = 0.7, 3  # what jumps may cost beside the sweeps, and the fewest sweeps between two
+
+
+class Sampler(AdaptiveChains):
+    """Only `warm_up` and `retune` change the transition."""
+
+    basins: tuple[Basin, ...] = ()  # if the population has several modes
+
+    def warm_up(self) -> None:
+        self.start()
+        self._broad = self.proposals.copy()
+        self.advance(10)
+        for window, length in enumerate(WINDOWS):
+            self._new_tally()
+            self.adapt(draws := self.fill(self.room_for(length), adapt=True), search=window in (1, 2))
+        # Directions that are slow beside the window were measured badly, so look again for longer.
+        while length < min(_WINDOW_TIMES * self.tuning.directions.times[-1], _LONGEST_WINDOW):
+            length *= 2
+            self.adapt(draws := self.fill(self.room_for(WINDOWS[-1]), length // WINDOWS[-1], adapt=True))
+        self.settle()
+        self._scout([basin_of(self.twin(self.proposals), draws)], draws)
+
+    def retune(self, draws: Draws) -> None:
+        """Learn from draws that mixed badly, which must then be discarded."""
+        if self.basins:
+            known = [
+                dwell(own.chains, own.draws, [other for other in self.basins if other is not own], (48,)) or own
+                for own in self.basins
+            ]
+        else:
+            self.adapt(draws, search=True)
+            self.settle()
+            known = [basin_of(self.twin(self.proposals), Draws(*(part[:, -WINDOWS[-1] :] for part in draws)))]
+        self._scout(known, draws)
+
+    def _weighed(self, basins: list[Basin]) -> ModeJumps:
+        return ModeJumps(self.population, [Mode(own.draws, own.chains.proposals) for own in basins], self.rng)
+
+    def _scout(self, known: list[Basin], draws: Draws) -> None:
+        basins = known + find_modes(known, draws, self._broad)
+        if len(basins) == 1:
+            return
+        jumps = self._weighed(basins)
+        # Without jumps, a chain that starts in a mode may never leave it, and the weights are rough.
+        hopeless = jumps.acceptance < _HOPELESS
+        kept = jumps.weights > np.where(hopeless, _LIGHT, _NEGLIGIBLE)
+        kept[0] |= hopeless.any()
+        if not kept.all():
+            basins = [own for own, keep in zip(basins, kept, strict=True) if keep]
+            if len(basins) == 1 and kept[0] and not self.basins:
+                return
+            jumps = self._weighed(basins)
+        self._serve(basins, jumps)
+
+    def _serve(self, basins: list[Basin], jumps: ModeJumps) -> None:
+        """Take every mode's moves. Each gets a chain, so that R-hat would show if the chains could not cross."""
+        self.basins, tunings = tuple(basins) * (len(basins) > 1), [own.chains.tuning for own in basins]
+        shares = np.sqrt(jumps.weights / jumps.weights.max()).clip(0.3)
+        self.tuning = self.tuning._replace(
+            effort=np.max([own.effort for own in tunings], axis=0),
+            directions=Directions(*map(np.concatenate, zip(*(own.directions for own in tunings), strict=True))),
+            rates=np.concatenate([own.rates * share for own, share in zip(tunings, shares, strict=True)]),
+            step_sizes=np.concatenate([own.step_sizes for own in tunings]),
+        )
+        every = joined([thinned(own.draws, int(256 * share)) for own, share in zip(basins, shares, strict=True)])
+        for _ in range(2):
+            self.fit_proposals(every)
+        order = np.argsort(-jumps.weights)[np.arange(CHAINS) % len(basins)]
+        ends = [thinned(basins[mode].draws, CHAINS) for mode in order]
+        self.move_to(joined([Draws(*(part[[chain]] for part in own)) for chain, own in enumerate(ends)]))
+        self.jumps = jumps if (jumps.acceptance[1:] >= _HOPELESS).any() else None
+        if self.jumps:
+            sweep = (self.tuning.effort * self.costs).mean() + self.tuning.rates @ self.tuning.directions.cost
+            self.jump_gap = max(round(jumps.passes / sweep / _JUMP_SHARE), _SHORTEST_GAP)
+        self._new_tally()
+        self.advance(max(WINDOWS[-1], 20 * self.jump_gap))  # until the starting modes are forgotten

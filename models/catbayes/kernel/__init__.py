@@ -1,1 +1,0 @@
-"""The models' equations, compiled once for batches of parameter vectors and once for gradients."""

@@ -1,0 +1,160 @@
+"""Everything that a report says about some fits, computed once and only when asked for."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain, product
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from catbayes import verdict
+from catbayes.evaluation.comparison import compare
+from catbayes.evaluation.contest import Contest
+from catbayes.evaluation.misfit import misfits, predictive_checks
+from catbayes.evaluation.prior_sensitivity import prior_sensitivity
+from catbayes.evaluation.rivals import Rivals
+from catbayes.families.similarity.prepare import observed_trials
+from catbayes.inference.point_fits import point_fit
+from catbayes.parallel import run_resumably
+from catbayes.reporting import fairness
+from catbayes.running.revisions import SAMPLER_REVISION
+from catbayes.saving.fit_file import digest, settings_of, trials_of
+from catbayes.specification.leaks import leak_cautions
+from catbayes.specification.settings import Settings
+from catbayes.trials import summarise
+
+CRITERIA = ("sse", "mse")
+
+
+@dataclass
+class Findings:
+    fits: dict[str, xr.DataTree]
+    saved: Path  # where quick fits are kept between runs
+    where: dict[str, Any]  # the scheduler and cores for those that are not there yet
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        return trials_of(next(iter(self.fits.values())))
+
+    @cached_property
+    def settings(self) -> dict[str, Settings]:
+        return {name: settings_of(fit) for name, fit in self.fits.items()}
+
+    @cached_property
+    def people(self) -> int:
+        return self.trials["participant"][self.trials["response"].notna()].nunique()
+
+    @cached_property
+    def n_responses(self) -> int:
+        return len(observed_trials(self.trials))
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        return compare(self.fits)
+
+    @cached_property
+    def rivals(self) -> Rivals:
+        return Rivals(self.fits, self.trials, self.saved)
+
+    @property
+    def overall(self) -> Contest:
+        return self.rivals.contest
+
+    @property
+    def leader(self) -> str:
+        """The fit that stands for the leading account."""
+        return self.overall.leader.name
+
+    @property
+    def seed(self) -> int:
+        return int(self.fits[self.leader].attrs["seed"])
+
+    @cached_property
+    def by_condition(self) -> pd.DataFrame | None:
+        return (
+            compare(self.fits, "condition")
+            if "condition" in self.trials and self.trials["condition"].nunique() > 1
+            else None
+        )
+
+    @cached_property
+    def point_fits(self) -> pd.DataFrame:
+        data, jobs, keys = digest(self.trials), {}, {}
+        for (name, settings), loss in product(self.settings.items(), CRITERIA):
+            # Variants that differ only in their hierarchy have the same point fits.
+            plain = replace(settings, name=settings.model, formulas=(), priors={}, lent=())
+            key = keys[name, loss] = digest("point fit", data, plain, loss, self.seed)
+            jobs[key] = partial(point_fit, self.trials, plain, loss=loss, seed=self.seed)
+        tables = run_resumably(jobs, self.saved, label="point fits", **self.where)
+        table = pd.concat({label: tables[key] for label, key in keys.items()}, names=["model", "criterion"])
+        return table.reset_index(["model", "criterion"]).reset_index(drop=True)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """The comparison, beside the means of the participants' point fits."""
+        means = self.point_fits.pivot_table("loss", "model", "criterion")[list(CRITERIA)]
+        columns = self.comparison.loc[:, :"converged"]
+        return columns.join(means, on="model")
+
+    @cached_property
+    def _leaks(self) -> dict[str, list[str]]:
+        """Only format 1 let a formula give away the response."""
+        old = {name: own for name, own in self.settings.items() if own.format_version == 1}
+        return {name: found for name, own in old.items() if (found := leak_cautions(name, own.formulas, self.trials))}
+
+    @cached_property
+    def _doubt(self) -> str | None:
+        """Why the fits cannot be compared at all."""
+        if self._leaks:
+            return f"No verdict: a formula of {verdict.listed(self._leaks)} gives away the response."
+        return verdict.unconverged(self.comparison)
+
+    @cached_property
+    def _headline(self) -> tuple[str, str | None]:
+        return (self._doubt, None) if self._doubt else fairness.answer(self.overall, self.rivals.accounts)
+
+    @property
+    def answer(self) -> str:
+        return self._headline[0]
+
+    @property
+    def winner(self) -> str | None:
+        """The winning account: a model's name, without the options that it was lent."""
+        return self._headline[1]
+
+    @property
+    def withheld(self) -> bool:
+        return bool(self._doubt or self.overall.needed)
+
+    @cached_property
+    def condition_answers(self) -> dict[str, str]:
+        contests = {} if self._doubt else self.rivals.by_condition
+        return {condition: fairness.answer(own, self.rivals.accounts)[0] for condition, own in contests.items()}
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """What must be read together with the answer."""
+        pareto, doubtful = verdict.pareto_note(self.comparison, self.n_responses)
+        missed = chain(*self._leaks.values()) if self._doubt else misfits(self.leader, self.checks)
+        unused = None if self.withheld else fairness.unused_gain(self.overall, self.trials)
+        old = [name for name, fit in self.fits.items() if fit.attrs.get("sampler_revision", 1) < SAMPLER_REVISION]
+        refit = (
+            f"An earlier catbayes fitted {verdict.listed(old)}, and its sampler has been corrected since. "
+            "Run `catbayes analyse` again to refit."
+            if old
+            else None
+        )
+        found = (*missed, unused, refit, pareto if doubtful else None, *summarise(self.trials).warnings)
+        return [text for text in found if text]
+
+    @cached_property
+    def checks(self) -> dict[str, pd.DataFrame]:
+        """Observed against predicted, for every model. Replications are large, so only their summaries are kept."""
+        return predictive_checks(self.fits)
+
+    @cached_property
+    def sensitivity(self) -> pd.DataFrame:
+        tables = {name: prior_sensitivity(fit) for name, fit in self.fits.items()}
+        return pd.concat(tables, names=["model"]).reset_index("model").reset_index(drop=True)

@@ -1,0 +1,1 @@
+"""A fit's file, and the folder of results."""

@@ -1,0 +1,1 @@
+"""Give a file's columns their roles in the trial table."""

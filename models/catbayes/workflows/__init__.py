@@ -1,0 +1,1 @@
+"""Whole jobs, from the trials to a folder with a report."""

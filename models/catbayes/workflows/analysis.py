@@ -1,0 +1,120 @@
+"""The whole job: fit the models, compare them like with like, and report."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import xarray as xr
+
+from catbayes.errors import InputError
+from catbayes.saving.files import Location
+from catbayes.saving.folder import Results
+from catbayes.specification.lending import lend
+from catbayes.specification.settings import Running, Sampling, Settings
+from catbayes.specification.variants import resolve_models
+from catbayes.trials import validate
+from catbayes.workflows.runs import Run
+
+if TYPE_CHECKING:
+    from catbayes.reporting.findings import Findings
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What `analyse` found. The fits are in `folder`, as `<model>.nc`."""
+
+    folder: Path
+    answer: str
+    converged: bool
+    winner: str | None = None  # the winning model's name, without the options that it was lent
+    cautions: list[str] = field(default_factory=list)  # what must be read with the answer
+
+    @property
+    def comparison(self) -> pd.DataFrame:
+        return pd.read_csv(self.folder / "comparison.csv")
+
+
+def fit_fairly(run: Run, fits: dict[str, xr.DataTree]) -> "Findings":
+    """To the chosen models' fits, add variants with lent options until no other could change the answer."""
+    from catbayes.reporting.findings import Findings
+
+    def is_free(variant: Settings) -> bool:
+        return variant.name.lower() not in taken and run.is_free(variant)
+
+    taken = {name.lower() for name in fits}
+    while (found := Findings(fits, run.results.saved, run.where)).rivals.needed:
+        variants = []
+        for account, options in found.rivals.needed:
+            # The user may have given the usual name to a model of their own.
+            named = [lend(found.rivals.accounts[account], options, run.trials, joint) for joint in "_-"]
+            if not (free := list(filter(is_free, named))):
+                raise InputError(
+                    f"{account} needs a variant, but other fits are called {named[0].name} and {named[1].name}. "
+                    "Rename one of those models, or choose another folder."
+                )
+            variants.append(free[0])
+            taken.add(free[0].name.lower())
+        fits = fits | run.fit(variants)
+    return found
+
+
+def analyse(
+    trials: pd.DataFrame,
+    out: Location,
+    models: Any = None,
+    *,
+    seed: int = Sampling.seed,
+    draws: int = Sampling.draws,
+    max_iterations: int = Sampling.max_iterations,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    cores: int | None = None,
+    source: dict[str, Any] | None = None,
+    **options: Any,
+) -> Analysis:
+    """`fit_all`, then compare the models, each at its best, and write the report.
+
+    Every model is offered response scaling, a changing lapse and a trace for every presentation, unless you set
+    those yourself. Quick fits screen these variants, and any that could change the answer is sampled too.
+
+    `out` also gets `repeat.toml`, a study file that repeats the run. It points to `source`, the reading
+    options that gave `trials`, or else to a copy of the table.
+    """
+    results, running = Results(out), Running(cores, scheduler, overwrite)
+    run = Run(results, validate(trials), Sampling(seed, draws, max_iterations), running)
+    chosen = resolve_models(models, options, run.trials)
+    if not run.is_answered(request := run.request(chosen, source)):
+        with run.analysing(chosen, source) as fits:
+            from catbayes.reporting.analysis_page import write_report
+
+            found = fit_fairly(run, fits)
+            write_report(found, results)
+            results.record(found.fits, found.answer, request, winner=found.winner, cautions=found.cautions)
+    index = results.index
+    return Analysis(results.folder, index["answer"], index["converged"], index["winner"], index["cautions"])
+
+
+def demo_trials(participants: int = 16, n_trials: int = 308, seed: int = 1) -> pd.DataFrame:
+    """A simulated study of Devraj et al.'s design, in which everybody follows the forgetting model."""
+    import numpy as np
+
+    from catbayes.datasets import devraj_design
+    from catbayes.inference.prediction import simulate
+
+    rng = np.random.default_rng(seed)
+    design = devraj_design(participants, n_trials=n_trials, seed=rng)
+    people = pd.DataFrame(rng.dirichlet(np.full(6, 6), participants), columns=[f"attention_x{m}" for m in range(1, 7)])
+    people = people.assign(
+        participant=design["participant"].unique(),
+        sensitivity=rng.lognormal(np.log(8), 0.3, participants),
+        sensitivity_slope=rng.normal(0.6, 0.3, participants),
+        decay=rng.lognormal(np.log(0.9), 0.25, participants),
+        lapse=rng.beta(3, 60, participants),
+    )
+    return simulate(design, "forgetting", parameters=people, seed=seed)
+
+
+def demo(out: Location = "catbayes-demo", **options: Any) -> Analysis:
+    """Simulate a small study and analyse it. Needs no data and no network."""
+    return analyse(demo_trials(), out, **options)
