@@ -3,7 +3,7 @@
 Parameters drawn from the prior rank uniformly among the posterior draws of data simulated from them, if the
 sampler is exact. Run: python benchmarks/calibration.py [--replications 200] [--models forgetting,mixture]
 With --stopping, chains stop as they do in `fit`. With --conditions 2 or more, it tests the person effects,
-and with --features 9 or more, the walks and glides.
+and with --features 9 or more, surrogate transitions and delayed acceptance.
 """
 
 import argparse

@@ -15,7 +15,7 @@ from scipy.special import logsumexp, softmax
 
 import catbayes
 from calibration import converged, sample
-from catbayes.inference.mcmc.target import from_roots, places, population_of, to_roots
+from catbayes.inference.mcmc.target import from_roots, indices, population_of, to_roots
 from catbayes.inference.mcmc.variables import population_variables, population_vectors
 from catbayes.inference.prediction import unit_probabilities
 
@@ -31,9 +31,9 @@ def log_posterior(hierarchy, population, vector: np.ndarray, rng: np.random.Gene
     if (vector[len(population.axes) :] <= 0).any():
         return -np.inf
     total = 0.0
-    for name, place in places(hierarchy).items():
+    for name, index in indices(hierarchy).items():
         prior = hierarchy.priors[name]
-        total += stats.norm.logpdf(vector[place], prior.args[0] * (prior.family == "Normal"), prior.args[-1]).sum()
+        total += stats.norm.logpdf(vector[index], prior.args[0] * (prior.family == "Normal"), prior.args[-1]).sum()
     named = {name: x.values for name, x in population_variables(hierarchy, vector[None, None]).items()}
     people = hierarchy.vectors(named | hierarchy.new_people(PEOPLE_DRAWS, rng))
     responses = np.split(hierarchy.arranged.design.row_responses, hierarchy.arranged.unit_rows[1:-1])

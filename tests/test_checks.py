@@ -9,7 +9,7 @@ from scipy.stats import beta
 import catbayes as cb
 from catbayes.datasets import devraj_design
 from catbayes.evaluation.cross_validation import assign_folds, integrate
-from catbayes.evaluation.recovery import Recovery
+from catbayes.evaluation.recovery_summary import Recovery
 from catbayes.inference.mcmc.target import population_of
 from catbayes.inference.mcmc.variables import population_vectors
 from catbayes.workflows.analysis import demo_trials

@@ -34,7 +34,7 @@ def effects(trials, formula, **options):
 
 
 def designs(effect):
-    return {mean.name: mean.design[:, 0] for mean in effect.means}
+    return {mean.name: mean.predictors[:, 0] for mean in effect.means}
 
 
 def test_between_person_terms_move_the_mean(trials):
@@ -77,7 +77,7 @@ def test_the_printed_formulas_give_the_default_model(trials):
 
     def structure(found):
         return {
-            e.name: (np.hstack([m.design for m in e.means]).tolist(), {str(m.prior) for m in e.means})
+            e.name: (np.hstack([m.predictors for m in e.means]).tolist(), {str(m.prior) for m in e.means})
             for e in found.effects
         }
 
@@ -224,7 +224,7 @@ def test_levels_that_are_symbols_get_distinct_readable_names(trials, levels, exp
 def test_a_colon_in_a_label_changes_nothing(trials, labels, terms):
     def structure(*levels):
         found = effects(trials.assign(condition=by_person(trials, *levels)), f"decay ~ {terms}")
-        return {name: [mean.design.tolist() for mean in effect.means] for name, effect in found.items()}
+        return {name: [mean.predictors.tolist() for mean in effect.means] for name, effect in found.items()}
 
     assert structure(*labels) == structure("a", "b")
 

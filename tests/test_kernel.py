@@ -183,7 +183,7 @@ def test_factorised_similarities_and_long_sums_match_the_oracle(n_features, mode
     trials = validate(table.assign(feedback=table["feedback"].where(rng.random(n) < 0.95)))
     hierarchy, oracle = build_hierarchy(trials, catbayes.model_settings(model)), Oracle(trials, model)
     arranged, layout = hierarchy.arranged, hierarchy.layout
-    assert arranged.design.orthants == 2**n_features
+    assert arranged.design.n_factors == 2**n_features
     work, margins = guarded(arranged.design, layout)
 
     def objective(vectors):

@@ -122,7 +122,7 @@ def test_a_dask_cluster_gives_the_local_numbers_even_if_a_worker_is_killed(quiet
 
 
 def test_a_fit_of_every_format_version_reloads_predicts_and_reports(tmp_path):
-    from catbayes.saving.fit_file import FORMAT_VERSION
+    from catbayes.specification.settings import FORMAT_VERSION
 
     for version in range(1, FORMAT_VERSION + 1):
         fit = cb.load(FORMATS / f"simulated_v{version}.nc")

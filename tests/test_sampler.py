@@ -16,7 +16,7 @@ from scipy.special import softmax
 import catbayes
 from catbayes import InputError, ModeStep, build_model
 from catbayes.families.similarity.curves import curve_log_likelihood, curves_for, measure, place_knots
-from catbayes.inference.mcmc.moves.delayed_acceptance import Glider
+from catbayes.inference.mcmc.moves.delayed_acceptance import DelayedAcceptance
 from catbayes.inference.mcmc.moves.mode_jumps import Mode as PopulationMode
 from catbayes.inference.mcmc.moves.mode_jumps import ModeJumps
 from catbayes.inference.mcmc.moves.population import add_person_effect, log_hyperprior, unit_population
@@ -199,8 +199,8 @@ def weak_study(n_features, within=False):
 @pytest.mark.parametrize(
     ("move", "within"),
     [
-        *((move, False) for move in ("surrogates", "glides", "extra turns", "one condition", "mode jumps")),
-        *((move, True) for move in ("the default", "glides", "joint", "mode jumps")),
+        *((move, False) for move in ("surrogates", "delayed acceptance", "extra turns", "one condition", "mode jumps")),
+        *((move, True) for move in ("the default", "delayed acceptance", "joint", "mode jumps")),
     ],
 )
 def test_each_move_keeps_the_posterior(move, within):
@@ -225,11 +225,14 @@ def test_each_move_keeps_the_posterior(move, within):
 
     sampler = ModeStep(model=model, rng=0).warmed_up()
     assert bool(len(sampler.tuning.surrogates.forms)) == (move == "surrogates")
-    if move in ("glides", "extra turns"):
+    if move in ("delayed acceptance", "extra turns"):
         curves = curves_for(sampler.design, sampler.layout, sampler.n_units)
-        curves.knots[:] = [2, 0.25 if move == "glides" else 3]  # narrow ones leave the curves far from the truth
-        sampler.glider = Glider(sampler.design, sampler.layout, sampler.population, curves)
-        sampler.glider.rate, sampler.costs[0] = 0.5 if move == "glides" else 0.2, 0.1
+        curves.knots[:] = [
+            2,
+            0.25 if move == "delayed acceptance" else 3,
+        ]  # narrow ones leave the curves far from the truth
+        sampler.emulated = DelayedAcceptance(sampler.design, sampler.layout, sampler.population, curves)
+        sampler.emulated.rate, sampler.costs[0] = 0.5 if move == "delayed acceptance" else 0.2, 0.1
         sampler.advance(50, adapt=True)
     if move == "mode jumps":  # between two unlike parts of the one mode, which every iteration then tries
         seen = flattened(sampler.fill(sampler.room_for(200), 2))
@@ -270,11 +273,11 @@ def on_the_curves(curves, table, unit, x):
     ],
 )
 def test_curves_follow_the_kernel(model, options):
-    """A glide on wrong curves would still be exact, but never accepted."""
+    """A move on wrong curves would still be exact, but never accepted."""
     step, rng = ModeStep(model=build_model(small_study(), model, **options)), np.random.default_rng(0)
     design, layout, n_units = step.hierarchy.arranged.design, step.hierarchy.layout, len(step.hierarchy.units)
     sampler, curves = Sampler(design, layout, step.population, rng), curves_for(design, layout, n_units)
-    tables = Glider(design, layout, step.population, curves).tables
+    tables = DelayedAcceptance(design, layout, step.population, curves).tables
     here = sampler.reference.mean + 0.4 * rng.normal(size=sampler.state.units.shape)
     there = here.copy()
     there[..., curves.coordinates] += 0.4 * rng.normal(size=(4, n_units, len(curves.coordinates)))
@@ -294,8 +297,8 @@ def test_curves_do_not_grow_with_pooled_counts():
     for count in (1, 10_000):
         hierarchy = build_model(small_study().assign(count=count), "exemplar", memory="all").hierarchy
         curves = curves_for(hierarchy.arranged.design, hierarchy.layout, len(hierarchy.units))
-        assert curves.block_counts.sum() == count * len(hierarchy.trials)
-        sizes.append(curves.block_outcomes.size)
+        assert curves.bank_counts.sum() == count * len(hierarchy.trials)
+        sizes.append(curves.bank_outcomes.size)
     assert sizes[0] == sizes[1]
 
 

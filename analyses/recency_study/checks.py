@@ -5,7 +5,7 @@ import xarray as xr
 
 import catbayes
 from catbayes.claims import Claim, mean_of, share_of
-from catbayes.evaluation.recovery import Recovery
+from catbayes.evaluation.recovery_summary import Recovery
 from catbayes.reporting.checks import add_confusion, add_held_out, add_parameter_recovery, coverage_answer
 from catbayes.reporting.page import Page
 from catbayes.specification.lending import OPTIONS, lend

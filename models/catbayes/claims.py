@@ -12,7 +12,7 @@ from scipy.special import betaincinv, stdtrit
 from catbayes.errors import InputError
 from catbayes.evaluation import bootstrap
 from catbayes.evaluation.bootstrap import LEVEL
-from catbayes.specification.settings import choose
+from catbayes.support.options import choose
 
 _TAIL = (1 - LEVEL) / 2
 _RANGES = {"positive": (0, np.inf), "negative": (-np.inf, 0), "zero": (0, 0)}

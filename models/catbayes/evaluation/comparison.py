@@ -10,7 +10,7 @@ from catbayes.errors import InputError
 from catbayes.evaluation import bootstrap
 from catbayes.families.similarity.prepare import observed_trials
 from catbayes.saving.fit_file import trials_of
-from catbayes.specification.settings import choose
+from catbayes.support.options import choose
 
 type Fits = Mapping[str, xr.DataTree] | Iterable[xr.DataTree]
 

@@ -74,7 +74,7 @@ def integrate(
         shapes = [(proposals.n_units, size), (proposals.n_units,), (n_people * hierarchy.person_effects, size)]
         state = State(own.copy(), *(np.zeros((len(own), *shape)) for shape in shapes))
         # Each further condition must agree with the earlier ones, which fewer draws do.
-        arguments = (proposals.sites, state, _DRAWS * n_units**2, False, proposals.work, rng)
+        arguments = (proposals.components, state, _DRAWS * n_units**2, False, proposals.work, rng)
         rows.append(redraw_people(proposals.design, proposals.layout, population, *arguments)[1][:, people])
     given = np.concatenate(rows).reshape(_BATCHES, _POPULATIONS, -1)
     batches = np.exp(given - given.max(axis=(0, 1))).mean(axis=1)
@@ -102,7 +102,7 @@ def _one_fold(trials: pd.DataFrame, settings: Settings, held: list[str], samplin
     rng = np.random.default_rng(sampling.seed)
     sampler = Sampler(design, everyone.layout, first_units(population, n), rng)
     sampler.warm_up()
-    effects = [replace(e, means=[replace(m, design=m.design[:n]) for m in e.means]) for e in everyone.effects]
+    effects = [replace(e, means=[replace(m, predictors=m.predictors[:n]) for m in e.means]) for e in everyone.effects]
     known = replace(everyone, units=everyone.units.iloc[:n], effects=effects)
     run = sample_until_converged(sampler, known, sampling.draws, sampling.max_iterations, tqdm(disable=True))
     vectors = population_vectors(known, {name: run.posterior[name].values for name in known.priors})

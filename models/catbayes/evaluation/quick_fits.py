@@ -89,8 +89,8 @@ class _Population:
                 # A lent option's variables have default priors, or the one that the user gave the lapse's level.
                 moved = mean.name.startswith("lapse_by_") and "lapse_mean" in known
                 prior = known.get("lapse_mean" if moved else mean.name) or (0, *mean.prior.numbers)[-2:]
-                columns += [np.outer(column, np.arange(len(self.effect)) == coordinate) for column in mean.design.T]
-                priors += [prior] * mean.design.shape[1]
+                columns += [np.outer(column, np.arange(len(self.effect)) == coordinate) for column in mean.predictors.T]
+                priors += [prior] * mean.predictors.shape[1]
         self.design = np.stack(columns, axis=-1)  # (units, coordinates, coefficients)
         self.centre, self.spread = np.array(priors, float).T
         self.sd_scale = np.array(
@@ -127,11 +127,11 @@ class _Population:
 def quick_fit(hierarchy: Hierarchy, start: Start) -> tuple[np.ndarray, Start]:
     """Each unit's approximate elpd, and where the fit ended."""
     likelihood, population = _Likelihood(hierarchy), _Population(hierarchy, start.priors)
-    x = population.design @ population.centre
+    x = population.predictors @ population.centre
     for name, own in hierarchy.coordinates.items():
         x[:, own] = start.values.get(name, x[:, own])
     sd = np.array([start.sds.get(name, _FIRST_SD) for name in hierarchy.coordinates])
-    coefficients = np.linalg.lstsq(population.design.reshape(x.size, -1), x.ravel())[0]
+    coefficients = np.linalg.lstsq(population.predictors.reshape(x.size, -1), x.ravel())[0]
     units = np.arange(len(x))
     for round_ in range(_MOST_ROUNDS):
         gradient, information = likelihood.derivatives(x)

@@ -20,9 +20,9 @@ from catbayes.saving.files import Location
 from catbayes.saving.fit_file import digest, hierarchy_of, posterior_vectors, settings_of
 from catbayes.saving.folder import Results
 from catbayes.specification.hierarchy import Hierarchy, build_hierarchy
-from catbayes.specification.settings import Sampling, Settings, as_list
+from catbayes.specification.settings import Sampling, Settings
 from catbayes.specification.variants import resolve_models
-from catbayes.support.options import Checked, Pairs, Text, whole
+from catbayes.support.options import Checked, Pairs, Text, as_list, whole
 from catbayes.trials import categories, validate
 
 MAX_DATASETS = 1000

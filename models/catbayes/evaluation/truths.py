@@ -13,7 +13,7 @@ from catbayes.errors import InputError
 from catbayes.saving.fit_file import load
 from catbayes.saving.folder import Results
 from catbayes.specification.hierarchy import Hierarchy
-from catbayes.specification.settings import as_list, choose
+from catbayes.support.options import as_list, choose
 from catbayes.trials import validate
 from catbayes.trials.limits import check_limit
 

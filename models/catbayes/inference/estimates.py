@@ -48,7 +48,9 @@ def _condition_means(hierarchy: Hierarchy, effect: Effect, posterior: xr.Dataset
     if effect.means[0].by_condition:
         return posterior[effect.means[0].name]
     conditions, members = hierarchy.coords["condition"], hierarchy.units["condition"]
-    own = [posterior[m.name] for c in conditions for m in effect.means if np.array_equal(m.design[:, 0], members == c)]
+    own = [
+        posterior[m.name] for c in conditions for m in effect.means if np.array_equal(m.predictors[:, 0], members == c)
+    ]
     if len(own) == len(conditions) == len(effect.means) > 1:
         return xr.concat(own, pd.Index(conditions, dtype=object, name="condition"))
     return None

@@ -14,8 +14,8 @@ from catbayes.families.similarity.prepare import arrange, codes, counts
 from catbayes.inference.optimisation import Minimiser, Region
 from catbayes.inference.prediction import predict
 from catbayes.specification.layout import Term, build_layout, column_names, sensitivity_unit, set_values
-from catbayes.specification.settings import Settings, as_list, choose, model_settings
-from catbayes.support.options import whole
+from catbayes.specification.settings import Settings, model_settings
+from catbayes.support.options import as_list, choose, whole
 from catbayes.trials import categories, features, validate
 
 LOSSES = {"sse": SSE, "mse": MSE, "nll": LOG_LIKELIHOOD}
@@ -97,7 +97,7 @@ def point_fit(
         width = len(column_names(name, trials))
         scale = sensitivity_unit(arranged.stimuli, settings) if PARAMETERS[name].in_feature_units else 1
         for stage in range(len(segments)) if name in varying else [None]:
-            weight = 1.0 if stage is None else (segment[arranged.cell_trial] == stage) * 1.0
+            weight = 1.0 if stage is None else (segment[arranged.block_trial] == stage) * 1.0
             terms += [Term(name, element, len(bounds) + element, weight, False) for element in range(width)]
             blocks.append((name, slice(len(bounds), len(bounds) + width)))
             bounds += [np.multiply(PARAMETERS[name].bounds, scale)] * width

@@ -67,7 +67,7 @@ def _given_probabilities(trials: pd.DataFrame, settings: Settings, parameters: A
     arranged = arrange(trials, settings, unit, codes(trials, ["segment"]), tuple(varying))
     values, unknown = set_values(trials, settings), np.zeros(len(trials), bool)
     for name, value in varying.items():
-        values[name] = np.nan_to_num(value[arranged.cell_trial], nan=0.5)
+        values[name] = np.nan_to_num(value[arranged.block_trial], nan=0.5)
         unknown |= np.isnan(value.reshape(len(trials), -1)[:, 0])
     layout = build_layout(trials, arranged, settings, values, [])
     p = mean_probabilities(arranged, layout, np.zeros((1, unit.max() + 1, 0)))

@@ -9,7 +9,7 @@ from catbayes.inference.prediction import draw_choices, unit_probabilities
 from catbayes.inference.psis import Scores, score
 from catbayes.saving.fit_file import hierarchy_of, posterior_vectors
 from catbayes.specification.hierarchy import Hierarchy
-from catbayes.specification.settings import as_list, choose
+from catbayes.support.options import as_list, choose
 
 _ROWS_AT_ONCE = 128  # so that a batch stays in the processor's cache
 _NUDGE = 1e-12  # in a log-likelihood: above rounding, and far below anything that is reported

@@ -19,7 +19,8 @@ from catbayes.families.parameters import (
 )
 from catbayes.families.similarity.arrays import Layout
 from catbayes.families.similarity.prepare import Arranged, arrange, codes, scored_rows
-from catbayes.specification.formulas import Coefficient, coefficients, name_part, split_formula
+from catbayes.specification.formula_terms import name_part, split_formula
+from catbayes.specification.formulas import Coefficient, coefficients
 from catbayes.specification.layout import Term, build_layout, elements, progress, sensitivity_unit, set_values
 from catbayes.specification.leaks import refuse_leaks
 from catbayes.specification.priors import POSITIVE, ZERO_SUM, Prior
@@ -35,7 +36,7 @@ class Mean:
     """A population variable that moves an effect's mean: one value per condition, or a single value."""
 
     name: str
-    design: np.ndarray  # (units, values)
+    predictors: np.ndarray  # (units, values)
     by_condition: bool
     prior: Prior
 
@@ -121,15 +122,15 @@ class Hierarchy:
         if set(SLOPES) & set(self.settings.set):
             within.append(progress(self.trials))
         table = pd.DataFrame(dict(enumerate(within)), index=self.trials.index)
-        cell = codes(table, list(table))
-        return arrange(self.trials, self.settings, self.unit, cell)
+        block = codes(table, list(table))
+        return arrange(self.trials, self.settings, self.unit, block)
 
     @cached_property
     def layout(self) -> Layout:
         terms = [
             Term(parameter, element, self.coordinates[effect.name].start + coordinate, weight * within, True)
             for effect in self.effects
-            for within in [1.0 if effect.within is None else effect.within[self.arranged.cell_trial]]
+            for within in [1.0 if effect.within is None else effect.within[self.arranged.block_trial]]
             for parameter in effect.moves
             for (element, coordinate), weight in np.ndenumerate(effect.basis)
         ]
@@ -143,7 +144,7 @@ class Hierarchy:
     def locations(self, effect: Effect, population: Mapping[str, np.ndarray]) -> np.ndarray:
         """An effect's population mean for each unit, as (draws, units, elements)."""
         return sum(  # type: ignore[return-value]
-            mean.design @ np.reshape(population[mean.name], (-1, mean.design.shape[1], len(effect.basis)))
+            mean.predictors @ np.reshape(population[mean.name], (-1, mean.predictors.shape[1], len(effect.basis)))
             for mean in effect.means
         )
 

@@ -16,7 +16,7 @@ from catbayes.trials.feature_space import Stimuli
 
 
 class Term(NamedTuple):
-    """One coordinate's contribution to one parameter, in each cell."""
+    """One coordinate's contribution to one parameter, in each block."""
 
     parameter: str
     element: int  # which feature or category, for attention and bias
@@ -60,15 +60,15 @@ def set_values(trials: pd.DataFrame, settings: Settings) -> dict[str, Any]:
 def build_layout(
     trials: pd.DataFrame, arranged: Arranged, settings: Settings, values: Mapping[str, Any], terms: list[Term]
 ) -> arrays.Layout:
-    """`values` gives parameters on their natural scales, as constants or per cell; `terms` gives the rest."""
-    design, n_cells = arranged.design, len(arranged.cell_trial)
+    """`values` gives parameters on their natural scales, as constants or per block; `terms` gives the rest."""
+    design, n_blocks = arranged.design, len(arranged.block_trial)
     first_bias = arrays.ATTENTION + design.n_features
     n_slots = first_bias + design.n_categories
     slot = {name: getattr(arrays, name.upper(), first_bias) for name in PARAMETERS if name not in SLOPES}
     if not settings.family.exemplars:
         slot["sensitivity"] = slot.pop("prototype_sensitivity")
 
-    base, shift = np.zeros((2, n_cells, n_slots))
+    base, shift = np.zeros((2, n_blocks, n_slots))
     for name, first in slot.items():
         parameter = PARAMETERS[name]
         scales = {term.on_link_scale for term in terms if term.parameter == name}
@@ -78,28 +78,28 @@ def build_layout(
         base[:, first : first + width] = value if parameter.per else np.reshape(value, (-1, 1))
     for slope, moved in SLOPES.items():
         for name in set(moved) & set(slot):
-            shift[:, slot[name]] += values.get(slope, 0) * progress(trials)[arranged.cell_trial]
+            shift[:, slot[name]] += values.get(slope, 0) * progress(trials)[arranged.block_trial]
 
     def column(term: Term) -> int:
         return slot[term.parameter] + term.element + n_slots * term.on_link_scale
 
     terms = sorted(terms, key=column)
     columns = np.array([column(term) for term in terms], int)
-    weights = np.zeros((n_cells, len(terms)))
+    weights = np.zeros((n_blocks, len(terms)))
     for index, term in enumerate(terms):
         weights[:, index] = term.weight
     offsets = np.hstack([base, shift])
 
-    first_cell = np.repeat(arranged.unit_cells[:-1], np.diff(arranged.unit_cells))
-    varies = (offsets != offsets[first_cell]).any(axis=0)
-    varies[columns[(weights != weights[first_cell]).any(axis=0)]] = True
+    first_block = np.repeat(arranged.unit_blocks[:-1], np.diff(arranged.unit_blocks))
+    varies = (offsets != offsets[first_block]).any(axis=0)
+    varies[columns[(weights != weights[first_block]).any(axis=0)]] = True
     varies = varies[:n_slots] | varies[n_slots:]
     for whole in (varies[arrays.ATTENTION : first_bias], varies[first_bias:]):
         whole[:] = whole.any()
     return arrays.Layout(
         n_coordinates=max((term.coordinate + 1 for term in terms), default=0),
-        max_cells=int(np.diff(arranged.unit_cells).max()),
-        unit_cells=arranged.unit_cells,
+        max_blocks=int(np.diff(arranged.unit_blocks).max()),
+        unit_blocks=arranged.unit_blocks,
         offsets=offsets,
         slot_terms=np.searchsorted(columns, np.arange(2 * n_slots + 1)),
         term_coordinate=np.array([term.coordinate for term in terms], int),

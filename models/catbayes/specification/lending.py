@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from catbayes.families.similarity.prepare import codes, counts
-from catbayes.specification.formulas import split_formula
+from catbayes.specification.formula_terms import split_formula
 from catbayes.specification.hierarchy import build_hierarchy
 from catbayes.specification.settings import Settings
 from catbayes.trials import features

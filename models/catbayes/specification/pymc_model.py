@@ -56,7 +56,7 @@ def _participant_values(effect: Effect, hierarchy: Hierarchy) -> Any:
     """Declare an effect's variables. Gives its values on the link scale, as (units, elements)."""
     own, dims = effect.dims, ("participant", *effect.dims)
     location = sum(
-        pt.dot(mean.design, variable.reshape((mean.design.shape[1], len(effect.basis))))
+        pt.dot(mean.predictors, variable.reshape((mean.predictors.shape[1], len(effect.basis))))
         for mean in effect.means
         for variable in [_variable(mean.name, mean.prior, ("condition",) * mean.by_condition + own)]
     )

@@ -7,9 +7,10 @@ import pandas as pd
 
 from catbayes.errors import InputError
 from catbayes.families.parameters import default_models
-from catbayes.specification.formulas import split_formula
+from catbayes.specification.formula_terms import split_formula
 from catbayes.specification.hierarchy import build_hierarchy
-from catbayes.specification.settings import Settings, as_list, model_settings
+from catbayes.specification.settings import Settings, model_settings
+from catbayes.support.options import as_list
 
 _BY_PARAMETER = ("free", "set", "formulas", "priors")
 

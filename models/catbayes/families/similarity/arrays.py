@@ -1,8 +1,8 @@
 """What the kernel reads, as plain arrays that catbayes.compiled.jit can compile against.
 
 A *unit* is whatever has one parameter vector: a participant, or a participant in one condition or segment.
-A *cell* is a part of a unit within which parameters are constant. A *store* is one run's memory.
-A *row* stands for all of a cell's trials that have the same probe and the same memory.
+A *block* is a part of a unit within which parameters are constant. A *store* is one run's memory.
+A *row* stands for all of a block's trials that have the same probe and the same memory.
 Arrays named `x_y` give, for each x, where its y start; they have one more entry, which ends the last.
 """
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-# A cell's parameters: these seven, then one attention weight per feature, then one bias per category.
+# A block's parameters: these seven, then one attention weight per feature, then one bias per category.
 SENSITIVITY, PROTOTYPE_SENSITIVITY, DECAY, RESPONSE_SCALING, BACKGROUND, PROTOTYPE_SHARE, LAPSE = range(7)
 ATTENTION = 7
 STRIDE = 8  # see numbers.fetch
@@ -31,7 +31,7 @@ class Design(NamedTuple):
     scaled: bool  # response scaling may differ from 1
     biased: bool
     weighted: bool  # traces that do not decay have weights
-    orthants: int  # 2 ** features where similarities factorise, and otherwise 0
+    n_factors: int  # 2 ** features where similarities factorise, and otherwise 0
     max_pairs: int
     max_rows: int
     # A text feature has a column per value, and a probe is compared on the column of its own value.
@@ -41,10 +41,10 @@ class Design(NamedTuple):
     ages: np.ndarray  # strength is exp(-decay * ages[lag])
     unit_groups: np.ndarray
     unit_lags: np.ndarray  # the longest lag
-    # A group's rows share a store, a cell and a table of similarities, which is filled from a list of pairs.
+    # A group's rows share a store, a block and a table of similarities, which is filled from a list of pairs.
     # Where stimuli repeat, the list holds each distinct difference once; otherwise, one probe's items.
     group_rows: np.ndarray
-    group_cell: np.ndarray  # within its unit
+    group_block: np.ndarray  # within its unit
     group_store: np.ndarray
     group_pairs: np.ndarray  # how many of the store's pairs it needs
     store_pairs: np.ndarray
@@ -67,17 +67,17 @@ class Design(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """How a unit's parameter vector becomes each cell's parameters.
+    """How a unit's parameter vector becomes each block's parameters.
 
     A parameter is a base on its natural scale, moved by a shift on its link scale. Each is an offset plus
     weighted coordinates of the vector. Point fits search over bases, and hierarchical fits over shifts.
     """
 
     n_coordinates: int
-    max_cells: int
-    unit_cells: np.ndarray
-    offsets: np.ndarray  # (cells, 2 * parameters): bases, then shifts
+    max_blocks: int
+    unit_blocks: np.ndarray
+    offsets: np.ndarray  # (blocks, 2 * parameters): bases, then shifts
     slot_terms: np.ndarray  # for each column of `offsets`
     term_coordinate: np.ndarray
-    term_weight: np.ndarray  # (cells, terms)
-    varies: np.ndarray  # (parameters,): whether it differs between a unit's cells
+    term_weight: np.ndarray  # (blocks, terms)
+    varies: np.ndarray  # (parameters,): whether it differs between a unit's blocks

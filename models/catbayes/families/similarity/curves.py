@@ -2,9 +2,9 @@
 
 While attention stays put, the curves stand in for the kernel: sensitivities, prototype share and lapse can then be
 tried without comparing any stimulus with any trace. A curve is a cubic spline. Repeated responses share one, and
-eight curves make a *block*.
+eight curves make a *bank*.
 
-To try response scaling too, the exemplars have a curve for each *rival* category: the log of its evidence over the
+To try response scaling too, the exemplars have a curve for each *alternative* category: the log of its evidence over the
 response's. That grows with sensitivity, so it is stored over 1 + sensitivity / its value at the knots' centre.
 """
 
@@ -39,66 +39,68 @@ _CERTAIN = 40.0  # a logit
 
 
 class Curves(NamedTuple):
-    """A cell's five *levels* are its log sensitivities, logit share, logit lapse and log response scaling."""
+    """A block's five *levels* are its log sensitivities, logit share, logit lapse and log response scaling."""
 
     coordinates: np.ndarray  # those that move the levels
-    offsets: np.ndarray  # (cells, levels)
-    weights: np.ndarray  # (cells, coordinates, levels)
-    unit_cells: np.ndarray
-    cell_blocks: np.ndarray
-    block_outcomes: np.ndarray  # (blocks, lanes): row * categories + response, within the unit
-    block_counts: np.ndarray  # how often each occurred, which is 0 in the lanes that fill a cell's last block
+    offsets: np.ndarray  # (blocks, levels)
+    weights: np.ndarray  # (blocks, coordinates, levels)
+    unit_blocks: np.ndarray
+    block_banks: np.ndarray
+    bank_outcomes: np.ndarray  # (banks, lanes): row * categories + response, within the unit
+    bank_counts: np.ndarray  # how often each occurred, which is 0 in the lanes that fill a block's last bank
     chance: float
-    rivals: int  # or 0, if response scaling stays put
-    knots: np.ndarray  # (cells, halves, 2): their centre and width. Exemplars are the first half
+    alternatives: int  # or 0, if response scaling stays put
+    knots: np.ndarray  # (blocks, halves, 2): their centre and width. Exemplars are the first half
 
 
 def curves_for(design: Design, layout: Layout, n_units: int) -> Curves:
-    n_slots, n_cells = len(layout.varies), layout.unit_cells[n_units]
-    weights = np.zeros((n_cells, layout.n_coordinates, len(_SLOTS)))
-    rivals = (design.n_categories - 1) * (design.scaled and not design.biased)
-    for level, slot in enumerate(_SLOTS if rivals else _SLOTS[:-1]):
+    n_slots, n_blocks = len(layout.varies), layout.unit_blocks[n_units]
+    weights = np.zeros((n_blocks, layout.n_coordinates, len(_SLOTS)))
+    alternatives = (design.n_categories - 1) * (design.scaled and not design.biased)
+    for level, slot in enumerate(_SLOTS if alternatives else _SLOTS[:-1]):
         own = slice(*layout.slot_terms[n_slots + slot :][:2])
-        weights[:, layout.term_coordinate[own], level] = layout.term_weight[:n_cells, own]
+        weights[:, layout.term_coordinate[own], level] = layout.term_weight[:n_blocks, own]
     coordinates = np.flatnonzero(weights.any(axis=(0, 2)))
-    base = layout.offsets[:n_cells, _SLOTS]
+    base = layout.offsets[:n_blocks, _SLOTS]
     if not design.exemplars:
         base[:, 2] = 1
     offsets = np.log(base.clip(1e-300))
     offsets[:, 2:4] = logit(base[:, 2:4]).clip(-_CERTAIN, _CERTAIN)
-    offsets += layout.offsets[:n_cells, n_slots:][:, _SLOTS]
+    offsets += layout.offsets[:n_blocks, n_slots:][:, _SLOTS]
 
     outcome = np.arange(design.unit_outcomes[n_units])
     unit, index = np.searchsorted(design.unit_outcomes, outcome, "right") - 1, design.outcome_index[outcome]
     row = design.group_rows[design.unit_groups[unit]] + index // design.n_categories
-    cell = layout.unit_cells[unit] + design.group_cell[np.searchsorted(design.group_rows, row, "right") - 1]
-    order, sizes = np.argsort(cell, kind="stable"), np.bincount(cell, minlength=n_cells)
-    cell_blocks = np.cumsum([0, *-(-sizes // WIDTH)])
-    outcomes, counts = np.zeros((cell_blocks[-1], WIDTH), int), aligned(cell_blocks[-1], WIDTH)
-    places = outcome + (WIDTH * cell_blocks[:-1] - (np.cumsum(sizes) - sizes))[cell[order]]
+    block = layout.unit_blocks[unit] + design.group_block[np.searchsorted(design.group_rows, row, "right") - 1]
+    order, sizes = np.argsort(block, kind="stable"), np.bincount(block, minlength=n_blocks)
+    block_banks = np.cumsum([0, *-(-sizes // WIDTH)])
+    outcomes, counts = np.zeros((block_banks[-1], WIDTH), int), aligned(block_banks[-1], WIDTH)
+    places = outcome + (WIDTH * block_banks[:-1] - (np.cumsum(sizes) - sizes))[block[order]]
     outcomes.flat[places], counts.flat[places] = index[order], design.outcome_count[order]
     return Curves(
         coordinates,
         offsets,
         np.ascontiguousarray(weights[:, coordinates]),
-        layout.unit_cells[: n_units + 1],
-        cell_blocks,
+        layout.unit_blocks[: n_units + 1],
+        block_banks,
         outcomes,
         counts,
         1 / design.n_categories,
-        rivals,
-        np.empty((n_cells, 2, 2)),
+        alternatives,
+        np.empty((n_blocks, 2, 2)),
     )
 
 
 def empty_tables(curves: Curves, chains: int) -> np.ndarray:
-    """(chains, blocks, nodes, lanes). The prototypes' nodes come first."""
-    return aligned(chains, len(curves.block_outcomes), PROTOTYPE_NODES + max(curves.rivals, 1) * EXEMPLAR_NODES, WIDTH)
+    """(chains, banks, nodes, lanes). The prototypes' nodes come first."""
+    return aligned(
+        chains, len(curves.bank_outcomes), PROTOTYPE_NODES + max(curves.alternatives, 1) * EXEMPLAR_NODES, WIDTH
+    )
 
 
 def place_knots(curves: Curves, visited: np.ndarray) -> None:
     """Crowd them where each half matters in these parameter vectors, which are (draws, units, coordinates)."""
-    for unit, own in enumerate(starmap(slice, pairwise(curves.unit_cells))):
+    for unit, own in enumerate(starmap(slice, pairwise(curves.unit_blocks))):
         levels = curves.offsets[own, None] + visited[:, unit, curves.coordinates] @ curves.weights[own]
         weights = 0.01 + expit(levels[..., 2:3] * [-1, 1])
         centre = np.average(levels[..., :2], 1, weights)
@@ -108,11 +110,11 @@ def place_knots(curves: Curves, visited: np.ndarray) -> None:
 
 def _measuring_layout(layout: Layout, curves: Curves) -> Layout:
     """No lapse, and the curves' first coordinate puts each sensitivity that many widths from its knots' centre."""
-    n_slots, n_cells = len(layout.varies), len(curves.knots)
+    n_slots, n_blocks = len(layout.varies), len(curves.knots)
     column = np.repeat(np.arange(2 * n_slots), np.diff(layout.slot_terms))
-    slots = _SLOTS if curves.rivals else _SLOTS[:-1]
-    weights = np.hstack([layout.term_weight[:n_cells] * ~np.isin(column % n_slots, slots), curves.knots[..., 1]])
-    shifts, offsets, varies = n_slots + np.array(_SLOTS[:2]), layout.offsets[:n_cells].copy(), layout.varies.copy()
+    slots = _SLOTS if curves.alternatives else _SLOTS[:-1]
+    weights = np.hstack([layout.term_weight[:n_blocks] * ~np.isin(column % n_slots, slots), curves.knots[..., 1]])
+    shifts, offsets, varies = n_slots + np.array(_SLOTS[:2]), layout.offsets[:n_blocks].copy(), layout.varies.copy()
     offsets[:, slots] = [1, 1, 0, 0, _GENTLE][: len(slots)]
     offsets[:, shifts], varies[_SLOTS[:2]] = curves.knots[..., 0], True
     order = np.argsort(column := np.append(column, shifts), kind="stable")
@@ -125,13 +127,15 @@ def _measuring_layout(layout: Layout, curves: Curves) -> Layout:
     )
 
 
-def _against_rivals(curves: Curves, unit: int, outcomes: np.ndarray, p: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """(blocks, lanes, rivals, sites, chains), from gentle probabilities as (rows * categories, sites, chains)."""
-    n_categories, (first, stop) = curves.rivals + 1, curves.unit_cells[unit : unit + 2]
+def _against_alternatives(
+    curves: Curves, unit: int, outcomes: np.ndarray, p: np.ndarray, widths: np.ndarray
+) -> np.ndarray:
+    """(banks, lanes, alternatives, abscissae, chains), from gentle probabilities as (rows * categories, abscissae, chains)."""
+    n_categories, (first, stop) = curves.alternatives + 1, curves.unit_blocks[unit : unit + 2]
     own, evidence = outcomes[..., None], np.log(p.clip(1e-300)) / _GENTLE
-    rivals = own - own % n_categories + (own + np.arange(1, n_categories)) % n_categories
-    width = np.repeat(curves.knots[first:stop, 0, 1], np.diff(curves.cell_blocks[first : stop + 1]))
-    return (evidence[rivals] - evidence[own]) * expit(-np.outer(width, widths))[:, None, None, :, None]
+    alternatives = own - own % n_categories + (own + np.arange(1, n_categories)) % n_categories
+    width = np.repeat(curves.knots[first:stop, 0, 1], np.diff(curves.block_banks[first : stop + 1]))
+    return (evidence[alternatives] - evidence[own]) * expit(-np.outer(width, widths))[:, None, None, :, None]
 
 
 def measure(
@@ -147,26 +151,28 @@ def measure(
     layout = _measuring_layout(layout, curves)
     for half in np.flatnonzero([design.exemplars, design.prototypes]):
         nodes, n = np.split(out, [PROTOTYPE_NODES], axis=2)[1 - half], (EXEMPLAR_NODES, PROTOTYPE_NODES)[half]
-        sites = np.sort([*range(n - 2), 0.5, n - 3.5])  # in steps between knots
-        to_nodes = np.linalg.inv(BSpline.design_matrix(sites, np.arange(-3.0, n + 1), 3).toarray())
-        squashed = _END * (2 * sites / (n - 3) - 1)
+        abscissae = np.sort([*range(n - 2), 0.5, n - 3.5])  # in steps between knots
+        to_nodes = np.linalg.inv(BSpline.design_matrix(abscissae, np.arange(-3.0, n + 1), 3).toarray())
+        squashed = _END * (2 * abscissae / (n - 3) - 1)
         widths = squashed / np.sqrt(1 - squashed**2)
         vectors = np.tile(units.swapaxes(0, 1), (1, n, 1))
         vectors[..., curves.coordinates[0]] = np.repeat(widths, len(units))
         alone = design._replace(exemplars=bool(half == 0), prototypes=bool(half == 1))
         for unit in chosen:
-            blocks = slice(*curves.cell_blocks[curves.unit_cells[unit : unit + 2]])
+            banks = slice(*curves.block_banks[curves.unit_blocks[unit : unit + 2]])
             found = probabilities(alone, layout, unit, vectors[unit].copy(), work).reshape(-1, n, len(units))
-            outcomes = curves.block_outcomes[blocks]
-            scaled = half == 0 and curves.rivals
-            found = _against_rivals(curves, unit, outcomes, found, widths) if scaled else found[outcomes][:, :, None]
-            nodes[:, blocks] = (to_nodes @ found.transpose(4, 0, 2, 3, 1)).reshape(nodes[:, blocks].shape)
+            outcomes = curves.bank_outcomes[banks]
+            scaled = half == 0 and curves.alternatives
+            found = (
+                _against_alternatives(curves, unit, outcomes, found, widths) if scaled else found[outcomes][:, :, None]
+            )
+            nodes[:, banks] = (to_nodes @ found.transpose(4, 0, 2, 3, 1)).reshape(nodes[:, banks].shape)
 
 
 @inline
-def _basis(curves: Curves, cell: int, half: int, level: float) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
+def _basis(curves: Curves, block: int, half: int, level: float) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
     """The first of the four nodes that count at this level, their weights, and the slopes of those."""
-    offset, width = level - at(curves.knots, 4 * cell + 2 * half), at(curves.knots, 4 * cell + 2 * half + 1)
+    offset, width = level - at(curves.knots, 4 * block + 2 * half), at(curves.knots, 4 * block + 2 * half + 1)
     end, squash = (PROTOTYPE_NODES if half else EXEMPLAR_NODES) - 3, 1 / sqrt(width * width + offset * offset)
     place, rate = end / 2 + end / (2 * _END) * offset * squash, end / (2 * _END) * width * width * squash**3
     if not 0 < place < end:
@@ -192,30 +198,35 @@ def curve_log_likelihood(
     total = zero
     for j in range(size):
         gradient[j] = 0.0
-    for cell in range(curves.unit_cells[unit], curves.unit_cells[unit + 1]):
-        a, b, c, d = curves.offsets[cell, 0], curves.offsets[cell, 1], curves.offsets[cell, 2], curves.offsets[cell, 3]
-        e = curves.offsets[cell, 4]
+    for block in range(curves.unit_blocks[unit], curves.unit_blocks[unit + 1]):
+        a, b, c, d = (
+            curves.offsets[block, 0],
+            curves.offsets[block, 1],
+            curves.offsets[block, 2],
+            curves.offsets[block, 3],
+        )
+        e = curves.offsets[block, 4]
         for j in range(size):
             short_loop()
-            i, own = 5 * (cell * size + j), at(x, j)
+            i, own = 5 * (block * size + j), at(x, j)
             a, b = a + own * at(curves.weights, i), b + own * at(curves.weights, i + 1)
             c, d = c + own * at(curves.weights, i + 2), d + own * at(curves.weights, i + 3)
             e += own * at(curves.weights, i + 4)
-        exemplar_node, exemplar_weights, exemplar_slopes = _basis(curves, cell, 0, a)
-        prototype_node, prototype_weights, prototype_slopes = _basis(curves, cell, 1, b)
+        exemplar_node, exemplar_weights, exemplar_slopes = _basis(curves, block, 0, a)
+        prototype_node, prototype_weights, prototype_slopes = _basis(curves, block, 1, b)
         share, lapse = 1 / (1 + exp(-c)), 1 / (1 + exp(-d))
-        scaling, growth = (exp(e), exp(a - curves.knots[cell, 0, 0])) if curves.rivals else (1.0, 0.0)
+        scaling, growth = (exp(e), exp(a - curves.knots[block, 0, 0])) if curves.alternatives else (1.0, 0.0)
         by_exemplars = by_prototypes = by_share = by_lapse = by_scaling = zero
-        for block in range(at(curves.cell_blocks, cell), at(curves.cell_blocks, cell + 1)):
+        for bank in range(at(curves.block_banks, block), at(curves.block_banks, block + 1)):
             short_loop()
-            nodes = after(numbers(table, zero), block * table.shape[1])
+            nodes = after(numbers(table, zero), bank * table.shape[1])
             exemplars, prototypes = after(nodes, exemplar_node), after(nodes, prototype_node)
             choice, slope, sharpening = _blend(exemplars, exemplar_weights), _blend(exemplars, exemplar_slopes), zero
-            if curves.rivals:
+            if curves.alternatives:
                 odds, slope = lanes(1.0), zero
-                for rival in range(curves.rivals):
+                for alternative in range(curves.alternatives):
                     short_loop()
-                    curve = after(exemplars, rival * EXEMPLAR_NODES)
+                    curve = after(exemplars, alternative * EXEMPLAR_NODES)
                     height = _blend(curve, exemplar_weights) * scaling
                     against = exp(height * (1 + growth))
                     odds, sharpening = odds + against, sharpening - against * height * (1 + growth)
@@ -225,7 +236,7 @@ def curve_log_likelihood(
             gap = _blend(prototypes, prototype_weights) - choice
             choice += share * gap
             guess = curves.chance - choice
-            p, count = larger(choice + lapse * guess, 1e-6), numbers(curves.block_counts, zero)[block]
+            p, count = larger(choice + lapse * guess, 1e-6), numbers(curves.bank_counts, zero)[bank]
             if value:
                 total += count * log(p)
             inverse = count / p
@@ -235,10 +246,10 @@ def curve_log_likelihood(
             by_lapse += guess * inverse
         a, b = lane_sum(by_exemplars) * (1 - share) * (1 - lapse), lane_sum(by_prototypes) * share * (1 - lapse)
         c, d = lane_sum(by_share) * share * (1 - share) * (1 - lapse), lane_sum(by_lapse) * lapse * (1 - lapse)
-        e = lane_sum(by_scaling) * (1 - share) * (1 - lapse) if curves.rivals else 0.0
+        e = lane_sum(by_scaling) * (1 - share) * (1 - lapse) if curves.alternatives else 0.0
         for j in range(size):
             short_loop()
-            i = 5 * (cell * size + j)
+            i = 5 * (block * size + j)
             gradient[j] += a * at(curves.weights, i) + b * at(curves.weights, i + 1)
             gradient[j] += c * at(curves.weights, i + 2) + d * at(curves.weights, i + 3) + e * at(curves.weights, i + 4)
     return lane_sum(total)

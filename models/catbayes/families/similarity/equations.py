@@ -5,7 +5,7 @@ from math import exp, log
 import numpy as np
 
 from catbayes.compiled.jit import hot, inline
-from catbayes.compiled.parameter_map import cell_parameters
+from catbayes.compiled.parameter_map import block_parameters
 from catbayes.compiled.simd import Number, Numbers, after, aligned, any_below, at, larger, like
 from catbayes.compiled.vector_math import LOG_ZERO, WIDTH
 from catbayes.families.similarity.arrays import (
@@ -28,15 +28,15 @@ UNDERFLOW = 1e-200  # summed similarity below this is computed again from logari
 
 def workspace(design: Design, layout: Layout) -> np.ndarray:
     """Room for a parameter vector, the probabilities and their tables, as either kind of number."""
-    decay_cells = layout.max_cells if layout.varies[DECAY] else 1
+    decay_blocks = layout.max_blocks if layout.varies[DECAY] else 1
     size = (
         layout.n_coordinates
         + 2 * design.max_rows * design.n_categories
-        + (layout.max_cells + 1) * len(layout.varies)
+        + (layout.max_blocks + 1) * len(layout.varies)
         + 2 * design.max_pairs
-        + (design.max_pairs + 1) * design.orthants
+        + (design.max_pairs + 1) * design.n_factors
         + design.n_categories
-        + decay_cells * len(design.ages)
+        + decay_blocks * len(design.ages)
     )
     return aligned(size, 2 * WIDTH)
 
@@ -137,34 +137,34 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
     n_categories, n_slots = design.n_categories, len(layout.varies)
     result = after(work, layout.n_coordinates)
     parameters = after(result, design.max_rows * n_categories)
-    distance = after(parameters, layout.max_cells * n_slots)
+    distance = after(parameters, layout.max_blocks * n_slots)
     factors = after(distance, design.max_pairs)
-    similarity = after(factors, (design.max_pairs + 1) * design.orthants)
+    similarity = after(factors, (design.max_pairs + 1) * design.n_factors)
     prototype_distance = after(similarity, design.max_pairs + n_categories)
     strengths = after(prototype_distance, design.max_rows * n_categories)
-    cell_parameters(layout, unit, ATTENTION + design.n_features, work, parameters, zero)
+    block_parameters(layout, unit, ATTENTION + design.n_features, work, parameters, zero)
 
     n_lags = design.unit_lags[unit] + 1
     if design.forgets:
-        for cell in range(layout.unit_cells[unit + 1] - layout.unit_cells[unit] if layout.varies[DECAY] else 1):
-            rate = -parameters[cell * n_slots + DECAY]
+        for block in range(layout.unit_blocks[unit + 1] - layout.unit_blocks[unit] if layout.varies[DECAY] else 1):
+            rate = -parameters[block * n_slots + DECAY]
             for lag in range(n_lags):
-                strengths[cell * n_lags + lag] = exp(rate * at(design.ages, lag))
+                strengths[block * n_lags + lag] = exp(rate * at(design.ages, lag))
 
     first_group, first_prototype = design.unit_groups[unit], design.unit_prototype_pairs[unit]
     out, measured, measured_for, factored, factored_for = result, 0, (-1, -1), 0, (-1, -1)
     for group in range(first_group, design.unit_groups[unit + 1]):
-        store, cell = at(design.group_store, group), at(design.group_cell, group)
+        store, block = at(design.group_store, group), at(design.group_block, group)
         first_row, stop_row = at(design.group_rows, group), at(design.group_rows, group + 1)
-        values = after(parameters, cell * n_slots)
+        values = after(parameters, block * n_slots)
         attention = after(values, ATTENTION)
         if design.exemplars and at(design.group_pairs, group) > 0:
             n_pairs, first = at(design.group_pairs, group), at(design.store_pairs, store)
             own_probe = at(design.row_probe, first_row) if at(design.pairs, 2 * first) < 0 else -1
-            if design.orthants and factors_are_finite(design, values):
-                factored = factored if factored_for == (store, cell) else 0
+            if design.n_factors and factors_are_finite(design, values):
+                factored = factored if factored_for == (store, block) else 0
                 factorised_similarities(design, own_probe, first, factored, n_pairs, values, factors, similarity)
-                factored, factored_for = max(factored, n_pairs), (store, cell)
+                factored, factored_for = max(factored, n_pairs), (store, block)
             else:
                 if layout.varies[ATTENTION] or measured_for != (store, own_probe):
                     measured, measured_for = 0, (store, own_probe)
@@ -185,7 +185,7 @@ def response_probabilities(design: Design, layout: Layout, unit: int, work: Numb
                     point = at(design.prototype_pairs, 2 * (first_prototype + pair) + 1)
                     prototype_distance[pair] = distance_between(design, probe, point, attention, zero)
 
-        strength = after(strengths, cell * n_lags if layout.varies[DECAY] else 0)
+        strength = after(strengths, block * n_lags if layout.varies[DECAY] else 0)
         if n_categories == 2:  # a copy in which the loops over categories unroll
             _choices(design, 2, group, values, similarity, strength, out)
         else:

@@ -25,7 +25,7 @@ def factors_are_finite(design: Design, values: Numbers) -> bool:
 
 @hot
 def _factors(design: Design, point: int, sign: float, values: Numbers, out: Numbers) -> None:
-    for orthant in range(design.orthants):
+    for orthant in range(design.n_factors):
         total = like(values[SENSITIVITY], 0.0)
         for m in range(design.n_features):
             short_loop()
@@ -59,7 +59,7 @@ def factorised_similarities(
     """To the `n` items from pair `first` on. `factors` has the probe's, then each item's; `known` items are done."""
     _factors(design, probe, -1.0, values, factors)
     for i in range(known, n):
-        _factors(design, at(design.pairs, 2 * (first + i) + 1), 1.0, values, after(factors, (i + 1) * design.orthants))
+        _factors(design, at(design.pairs, 2 * (first + i) + 1), 1.0, values, after(factors, (i + 1) * design.n_factors))
     if design.n_features == 1:  # constant arguments give each case a loop of its own
         _multiply(design, 1, probe, first, n, factors, out)
     elif design.n_features == 2:

@@ -26,8 +26,8 @@ class Arranged:
     design: Design
     row: np.ndarray  # per trial; -1 for trials that belong to no unit
     unit_rows: np.ndarray
-    cell_trial: np.ndarray  # one trial of each cell, in the kernel's order of cells
-    unit_cells: np.ndarray
+    block_trial: np.ndarray  # one trial of each block, in the kernel's order of blocks
+    unit_blocks: np.ndarray
     stimuli: Stimuli
 
 
@@ -112,11 +112,11 @@ def _given_prototypes(table: dict[str, dict], labels: list[str], stimuli: Stimul
 
 
 def _pair_tables(
-    stimuli: Stimuli, stores: list[Store], own_trials: list[np.ndarray], n_cells: int, direct_cost: int
+    stimuli: Stimuli, stores: list[Store], own_trials: list[np.ndarray], n_blocks: int, direct_cost: int
 ) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
     """Each store's pairs and its traces' places among them, and which row of those places each trial uses.
 
-    Binary stimuli differ in far fewer ways than they have pairs, so a cell needs few exponentials.
+    Binary stimuli differ in far fewer ways than they have pairs, so a block needs few exponentials.
     """
     n_stimuli, probe_row = len(stimuli.points), np.zeros(len(stimuli.of_trial), int)
     if n_stimuli <= _MAX_TABULATED:
@@ -129,13 +129,13 @@ def _pair_tables(
             needed, place = np.unique(difference[probes[:, None] * n_stimuli + store.items], return_inverse=True)
             pairs.append(np.column_stack(np.divmod(first[needed], n_stimuli)))
             places.append(place.reshape(len(probes), -1)[:, store.trace_item])
-        if n_cells * np.mean([len(own) for own in pairs]) < direct_cost:
+        if n_blocks * np.mean([len(own) for own in pairs]) < direct_cost:
             return pairs, places, probe_row
     pairs = [np.column_stack([np.full(len(store.items), -1), store.items]) for store in stores]
     return pairs, [store.trace_item[None] for store in stores], 0 * probe_row
 
 
-def _orthants(stimuli: Stimuli, settings: Settings, n_factored: int, direct_cost: int) -> int:
+def _n_factors(stimuli: Stimuli, settings: Settings, n_factored: int, direct_cost: int) -> int:
     """How many factors each item needs, if similarities factorise and that saves exponentials. Otherwise 0."""
     n_features = len(stimuli.columns)
     numeric = n_features == stimuli.points.shape[1] <= MAX_FEATURES
@@ -157,11 +157,11 @@ def _stamps_by_row(
 
 
 def arrange(
-    trials: pd.DataFrame, settings: Settings, unit: np.ndarray, cell: np.ndarray, given: tuple[str, ...] = ()
+    trials: pd.DataFrame, settings: Settings, unit: np.ndarray, block: np.ndarray, given: tuple[str, ...] = ()
 ) -> Arranged:
     """`unit` numbers each trial's unit from 0, or is -1 for a trial that only teaches.
 
-    `cell` is equal for trials of a unit that share parameters. `given` names optional parameters
+    `block` is equal for trials of a unit that share parameters. `given` names optional parameters
     that have values although the settings neither free nor set them.
     """
     check_memory(trials, settings)
@@ -211,24 +211,24 @@ def arrange(
         state[:] = 0
 
     used, n_units = np.flatnonzero(unit >= 0), unit.max() + 1
-    cell_trial, cell_of = _distinct(unit[used], cell[used])
-    unit_cells = _starts(unit[used[cell_trial]], n_units)
-    by_cell, by_probe = [unit[used], run[used], cell_of], [unit[used], run[used], stimulus[used], cell_of]
+    block_trial, block_of = _distinct(unit[used], block[used])
+    unit_blocks = _starts(unit[used[block_trial]], n_units)
+    by_block, by_probe = [unit[used], run[used], block_of], [unit[used], run[used], stimulus[used], block_of]
     direct_cost = n_items[used[_distinct(*by_probe)[0]]].sum()
-    pairs, places, probe_row = _pair_tables(stimuli, stores, own_trials, len(_distinct(*by_cell)[0]), direct_cost)
+    pairs, places, probe_row = _pair_tables(stimuli, stores, own_trials, len(_distinct(*by_block)[0]), direct_cost)
     n_traces_of = np.array([len(store.trace_item) for store in stores])
     first_place = _offsets([own.ravel() for own in places])
     all_pairs = np.concatenate(pairs)
     tabulated = (all_pairs >= 0).all()
-    cell_items = np.zeros(len(cell_trial), int)
-    np.maximum.at(cell_items, cell_of, n_items[used])
-    orthants = 0 if tabulated else _orthants(stimuli, settings, cell_items.sum(), direct_cost)
-    # Factors last as long as a cell does, and distances as long as a probe.
-    _, group_of = _distinct(*(by_cell if tabulated else [*by_cell, stimulus[used]] if orthants else by_probe))
+    block_items = np.zeros(len(block_trial), int)
+    np.maximum.at(block_items, block_of, n_items[used])
+    n_factors = 0 if tabulated else _n_factors(stimuli, settings, block_items.sum(), direct_cost)
+    # Factors last as long as a block does, and distances as long as a probe.
+    _, group_of = _distinct(*(by_block if tabulated else [*by_block, stimulus[used]] if n_factors else by_probe))
     # Rows that differ only in their lags go together, so that the kernel can sum them side by side.
-    _, block = _distinct(group_of, n_traces[used].sum(axis=1), stimulus[used])
-    first, row_of = _distinct(block, state[used])
-    row_trial, row_cell = used[first], cell_of[first]
+    _, alike = _distinct(group_of, n_traces[used].sum(axis=1), stimulus[used])
+    first, row_of = _distinct(alike, state[used])
+    row_trial, row_block = used[first], block_of[first]
     row_unit = unit[row_trial]
     unit_rows = _starts(row_unit, n_units)
     group_row = _starts(group_of[first], group_of.max() + 1)[:-1]
@@ -280,7 +280,7 @@ def arrange(
         scaled="response_scaling" in active,
         biased="bias" in active,
         weighted=settings.traces == "every",
-        orthants=orthants,
+        n_factors=n_factors,
         max_pairs=int(group_pairs.max()),
         max_rows=int(np.diff(unit_rows).max()),
         points=np.ascontiguousarray(np.concatenate(points)),
@@ -290,14 +290,14 @@ def arrange(
         unit_groups=_starts(unit[group_trial], n_units),
         unit_lags=np.maximum.reduceat(longest_lag[row_trial], unit_rows[:-1]),
         group_rows=np.append(group_row, len(row_trial)),
-        group_cell=integers(row_cell[group_row] - unit_cells[unit[group_trial]]),
+        group_block=integers(row_block[group_row] - unit_blocks[unit[group_trial]]),
         group_store=integers(run[group_trial]),
         group_pairs=integers(group_pairs),
         store_pairs=store_pairs,
         pairs=integers(all_pairs),
         spans=integers(np.stack(np.broadcast_arrays(*spans), axis=-1)),
         trace_pair=integers(np.concatenate([own.ravel() for own in places]) * STRIDE),
-        row_alike=integers(np.searchsorted(block[first], block[first], "right") - np.arange(len(first))),
+        row_alike=integers(np.searchsorted(alike[first], alike[first], "right") - np.arange(len(first))),
         row_probe=integers(stimulus[row_trial]),
         unit_prototype_pairs=unit_prototype_pairs,
         prototype_pairs=integers(np.column_stack(probe_and_point)[first_use]),
@@ -309,4 +309,4 @@ def arrange(
         outcome_index=integers(outcome - unit_rows[outcome_unit] * n_categories),
         outcome_count=integers(np.where(responses > _FEW, responses, 1)[outcome]),
     )
-    return Arranged(design, row, unit_rows, used[cell_trial], unit_cells, stimuli)
+    return Arranged(design, row, unit_rows, used[block_trial], unit_blocks, stimuli)

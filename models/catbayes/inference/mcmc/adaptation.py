@@ -3,12 +3,12 @@
 import numpy as np
 
 from catbayes.inference.mcmc.chains import Chains
-from catbayes.inference.mcmc.moves.delayed_acceptance import GLIDE_PASSES
+from catbayes.inference.mcmc.moves.delayed_acceptance import EMULATOR_PASSES
 from catbayes.inference.mcmc.proposals.directions import slow_directions
 from catbayes.inference.mcmc.proposals.fitting import Reference
 from catbayes.inference.mcmc.proposals.surrogates import FIRST_DRAWS, fit_surrogates
 from catbayes.inference.mcmc.state import CHAINS, Draws, flattened, thinned
-from catbayes.inference.mcmc.tuning import reference_for, share_effort, share_joint_moves
+from catbayes.inference.mcmc.tuning import reference_for, share_joint_moves, share_proposals
 
 SETTLING = 100  # iterations that tune only the joint moves' step sizes
 _JOINT_GAIN = 0.3  # about how much one joint move decorrelates its direction, until it is measured
@@ -26,15 +26,15 @@ class AdaptiveChains(Chains):
         self._start_stand_ins()
 
     def _start_stand_ins(self) -> None:
-        """The first surrogates and curves, for want of draws, are made to fit the sites and the reference."""
+        """The first surrogates and curves, for want of draws, are made to fit the components and the reference."""
         surrogates, (mean, sd) = self.tuning.surrogates, self.reference
         for unit in range(len(surrogates.tried)):
             points, _, likelihood = self.proposals.weigh(unit, mean[unit], sd, np.empty((0, self.size)), FIRST_DRAWS)
             surrogates.tried[unit, :FIRST_DRAWS] = np.column_stack([points, likelihood])
         surrogates.n_tried[:] = FIRST_DRAWS
         fit_surrogates(surrogates)
-        if self.glider:
-            self.glider.adapt(mean + sd * self.rng.standard_normal((20, *mean.shape)))
+        if self.emulated:
+            self.emulated.adapt(mean + sd * self.rng.standard_normal((20, *mean.shape)))
 
     def settle(self) -> None:
         """Tune the joint moves' step sizes, and share the moves out by what each then achieves."""
@@ -49,44 +49,44 @@ class AdaptiveChains(Chains):
         self._new_tally()
 
     def _share_joint_moves(self, gain: np.ndarray) -> None:
-        others = (self.tuning.effort * self.costs).mean() + GLIDE_PASSES * (self.glider is not None)
+        others = (self.tuning.n_proposals * self.costs).mean() + EMULATOR_PASSES * (self.emulated is not None)
         self.tuning.rates[:], self.slowest = share_joint_moves(self.tuning.directions, gain, others)
 
     def adapt(self, draws: Draws, search: bool = False) -> None:
         """Tune everything to these draws, which must then be discarded."""
         self._direct_joint_moves(draws.population)
-        directions, effort = self.tuning.directions, self.tuning.effort
-        effort[:] = share_effort(self.population, directions, draws, effort, self.acceptance, self.costs)
+        directions, n_proposals = self.tuning.directions, self.tuning.n_proposals
+        n_proposals[:] = share_proposals(self.population, directions, draws, n_proposals, self.acceptance, self.costs)
         self.fit_proposals(flattened(Draws(*(part[:, part.shape[1] // 3 :] for part in draws))), search)
         self._new_tally()
 
     def fit_proposals(self, draws: Draws, search: bool = False) -> None:
         """To draws with one leading axis. With `search`, the modes of units that mix badly are looked for again."""
         mean, sd = reference_for(self.population, draws.population)
-        # A floor under the reference keeps the sites meaningful when a population SD is near zero.
+        # A floor under the reference keeps the components meaningful when a population SD is near zero.
         self.reference = Reference(mean, np.maximum(sd, 0.25 * self._prior_sd))
         visited = thinned(draws, min(len(draws.units), 256)).units
         known = dict(enumerate(visited.swapaxes(0, 1)))
         fit_surrogates(self.tuning.surrogates)
-        if self.glider:
-            self.glider.adapt(visited)
+        if self.emulated:
+            self.emulated.adapt(visited)
         self.proposals.refine(self.reference, np.arange(self.n_units), known)
-        # Where surrogates do most of the work, every unit's sites are poor, and few repay more fitting.
+        # Where surrogates do most of the work, every unit's components are poor, and few repay more fitting.
         poor = 0.0 if len(self.tuning.surrogates.forms) else 0.3
-        hard = np.flatnonzero((self.proposals.efficiency < poor) | (self.tuning.effort > 2))
+        hard = np.flatnonzero((self.proposals.efficiency < poor) | (self.tuning.n_proposals > 2))
         known |= self.proposals.search(self.reference, hard if search else [], len(visited))
         self.proposals.refine(self.reference, hard, known)
         self.proposals.refine(self.reference, np.flatnonzero(self.proposals.efficiency < poor / 3), known)
 
     def _direct_joint_moves(self, vectors: np.ndarray) -> None:
-        n_places = vectors.shape[-1]
-        spread = np.atleast_2d(np.cov(vectors.reshape(-1, n_places).T))
+        n_indices = vectors.shape[-1]
+        spread = np.atleast_2d(np.cov(vectors.reshape(-1, n_indices).T))
         jumps = (self.tally.jumps + np.tril(self.tally.jumps, -1).T) / (CHAINS * self._tallied)
         # Short windows overstate correlations, which would invent slow directions.
-        keep = 1 / (1 + n_places / (CHAINS * self._tallied))
+        keep = 1 / (1 + n_indices / (CHAINS * self._tallied))
         spread, jumps = (keep * m + (1 - keep) * np.diag(np.diag(m) + 1e-300) for m in (spread, jumps))
         directions = slow_directions(self.population, self.costs, spread, jumps)
         self.tuning = self.tuning._replace(
-            directions=directions, rates=np.zeros(n_places), step_sizes=np.ones(n_places)
+            directions=directions, rates=np.zeros(n_indices), step_sizes=np.ones(n_indices)
         )
-        self._share_joint_moves(np.full(n_places, _JOINT_GAIN))
+        self._share_joint_moves(np.full(n_indices, _JOINT_GAIN))

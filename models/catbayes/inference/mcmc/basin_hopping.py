@@ -1,8 +1,8 @@
 """Look for modes of the population that the chains have not found.
 
-A mixture's halves can swap roles, and people at chance can be read as guessing or as insensitive. Scouts look for
-all such things alike. Each has one parameter's level or spread held at an extreme while the rest adapts, and is then
-let go (basin hopping). A mode that is hard to enter and yet has weight must be hard to leave, so it keeps its scout.
+A mixture's halves can swap roles, and people at chance can be read as guessing or as insensitive. Basin hopping looks
+for all such things alike. A chain has one parameter's level or spread held at an extreme while the rest adapts, and is
+then let go. A mode that is hard to enter and yet has weight must be hard to leave, so it keeps that chain.
 """
 
 from collections.abc import Iterator
@@ -72,30 +72,30 @@ def _extremes(population: Population, centre: np.ndarray, rng: np.random.Generat
     low, middle, usual, high, highest = prior_quantiles(population, levels)
     starts, n_means = population.coordinate_coefficients, len(population.axes)
     between = population.person_sd if len(population.person_sd) else population.coordinate_sd
-    for place in np.unique(between):
+    for index in np.unique(between):
         held = np.full((3, len(centre)), np.nan)
         held[:, n_means:] = usual[n_means:]  # narrow spreads would leave the other means no room to adapt
-        held[:, place] = [_WIDE * max(usual[place], centre[place]), *[_NARROW * usual[place]] * 2]
-        held[:, place] = held[:, place].clip(low[place], highest[place])
-        coordinates = np.flatnonzero(between == place)
+        held[:, index] = [_WIDE * max(usual[index], centre[index]), *[_NARROW * usual[index]] * 2]
+        held[:, index] = held[:, index].clip(low[index], highest[index])
+        coordinates = np.flatnonzero(between == index)
         direction = rng.standard_normal(len(coordinates))
         for i, reach in zip(coordinates, direction / np.abs(direction).max(), strict=True):
             own = np.arange(starts[i], starts[i + 1])
             # The coefficients that raise everybody alike.
-            level = own[np.linalg.lstsq(population.design[:, own], np.ones(len(population.design)))[0] > 0.5]
+            level = own[np.linalg.lstsq(population.predictors[:, own], np.ones(len(population.predictors)))[0] > 0.5]
             for row, signed in [(1, reach), (2, -reach)]:
                 held[row, level] = (middle + abs(signed) * ((high if signed > 0 else low) - middle))[level]
         yield from held
 
 
-def _scout(scouts: AdaptiveChains, start: Draws, held: np.ndarray) -> Draws:
-    """One scout per chain. Gives their last stage."""
-    scouts.move_to(start)
+def _hop(searchers: AdaptiveChains, start: Draws, held: np.ndarray) -> Draws:
+    """One extreme per chain. Gives their last stage."""
+    searchers.move_to(start)
     for _ in range(_HELD):
-        np.copyto(scouts.state.population, held, where=~np.isnan(held))
-        scouts.advance(1, jointly=False)
-    scouts.advance(_FREE - _STAGE)
-    return scouts.fill(scouts.room_for(_STAGE))
+        np.copyto(searchers.state.population, held, where=~np.isnan(held))
+        searchers.advance(1, jointly=False)
+    searchers.advance(_FREE - _STAGE)
+    return searchers.fill(searchers.room_for(_STAGE))
 
 
 def dwell(chains: AdaptiveChains, start: Draws, others: list[Basin], windows: tuple[int, ...]) -> Basin | None:
@@ -127,9 +127,9 @@ def find_modes(known: list[Basin], visited: Draws, broad: Proposals) -> list[Bas
     found: list[Basin] = []
     start = Draws(*(part[-CHAINS:] for part in known[0].draws))
     held = np.array([*_extremes(chains.population, np.median(known[0].draws.population, axis=0), chains.rng)])
-    scouts = chains.twin(broad)
+    searchers = chains.twin(broad)
     ends = [
-        _scout(scouts, start, held[np.arange(first, first + CHAINS) % len(held)])
+        _hop(searchers, start, held[np.arange(first, first + CHAINS) % len(held)])
         for first in range(0, len(held), CHAINS)
     ]
     # The chains may have happened on a mode themselves.

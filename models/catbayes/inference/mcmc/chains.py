@@ -1,4 +1,4 @@
-"""Four chains from dispersed starts, and how they are run. sampler.py tunes them."""
+"""Four chains from dispersed starts, and how they are run. adaptation.py tunes them."""
 
 import copy
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from catbayes.families.similarity.arrays import Design, Layout
-from catbayes.inference.mcmc.moves.delayed_acceptance import Glider, glider_for
+from catbayes.inference.mcmc.moves.delayed_acceptance import DelayedAcceptance, delayed_acceptance_for
 from catbayes.inference.mcmc.moves.mode_jumps import ModeJumps
 from catbayes.inference.mcmc.proposals.directions import slow_directions
 from catbayes.inference.mcmc.proposals.fitting import Proposals, Reference
@@ -18,7 +18,7 @@ from catbayes.inference.mcmc.target import Population, prior_quantiles, total_sd
 from catbayes.inference.mcmc.tuning import unit_costs
 
 _CHEAP = 0.5  # of the mean cost of a move
-_TURNS, _TURN_SWEEPS = 4, 3  # glides in a row, and the sweeps of cheap people between them
+_TURNS, _TURN_SWEEPS = 4, 3  # moves on the emulator in a row, and the sweeps of cheap people between them
 
 
 class Chains:
@@ -35,20 +35,20 @@ class Chains:
     ) -> None:
         self.design, self.layout, self.rng, self.tick = design, layout, rng, tick
         self.population = population
-        self.proposals = Proposals(design, layout, rng, len(population.design))
+        self.proposals = Proposals(design, layout, rng, len(population.predictors))
         self.n_units, self.size = self.proposals.n_units, self.proposals.size
         self.iterations, self._until_jump, self.costs = 0, 0, unit_costs(design, self.n_units)
-        self.glider = glider_for(design, layout, self.population)
-        n_places = len(population.prior_pieces)
-        directions = slow_directions(population, self.costs, np.eye(n_places), np.eye(n_places))
-        glided = self.glider.curves.coordinates if self.glider else np.empty(0, int)
+        self.emulated = delayed_acceptance_for(design, layout, self.population)
+        n_indices = len(population.prior_pieces)
+        directions = slow_directions(population, self.costs, np.eye(n_indices), np.eye(n_indices))
+        on_emulator = self.emulated.curves.coordinates if self.emulated else np.empty(0, int)
         self.tuning = Tuning(
-            self.proposals.sites,
-            empty_surrogates(population.attention, glided, self.size, self.n_units),
+            self.proposals.components,
+            empty_surrogates(population.attention, on_emulator, self.size, self.n_units),
             np.ones(self.n_units, int),
             directions,
-            np.zeros(n_places),
-            np.ones(n_places),
+            np.zeros(n_indices),
+            np.ones(n_indices),
         )
         self._new_tally()
         low, middle, high = prior_quantiles(population, np.array([[0.16], [0.5], [0.84]]))
@@ -56,7 +56,7 @@ class Chains:
         spread = np.abs(unit_means(population, (high - low) / 2)).mean(axis=0)
         self.reference = Reference(unit_means(population, middle), np.hypot(spread, self._prior_sd))
 
-        starts = prior_quantiles(population, rng.uniform(0.15, 0.95, (CHAINS, n_places)))
+        starts = prior_quantiles(population, rng.uniform(0.15, 0.95, (CHAINS, n_indices)))
         noise = rng.standard_normal((CHAINS, self.n_units, self.size))
         n_people = len(population.person_starts) - 1 if len(population.person_sd) else 0
         people = rng.standard_normal((CHAINS, n_people, self.size))
@@ -70,13 +70,14 @@ class Chains:
         twin = copy.copy(self)
         twin.proposals, twin.jumps, twin.tick = proposals.copy(), None, self._count
         own = {
-            name: copy.deepcopy(getattr(self.tuning, name)) for name in ("surrogates", "effort", "rates", "step_sizes")
+            name: copy.deepcopy(getattr(self.tuning, name))
+            for name in ("surrogates", "n_proposals", "rates", "step_sizes")
         }
-        if self.glider:
-            curves = self.glider.curves._replace(knots=self.glider.curves.knots.copy())
-            twin.glider = Glider(self.design, self.layout, self.population, curves)
-            twin.glider.dynamics = copy.deepcopy(self.glider.dynamics)
-        twin.tuning = self.tuning._replace(sites=twin.proposals.sites, **own)
+        if self.emulated:
+            curves = self.emulated.curves._replace(knots=self.emulated.curves.knots.copy())
+            twin.emulated = DelayedAcceptance(self.design, self.layout, self.population, curves)
+            twin.emulated.dynamics = copy.deepcopy(self.emulated.dynamics)
+        twin.tuning = self.tuning._replace(components=twin.proposals.components, **own)
         twin._new_tally()
         return twin
 
@@ -91,8 +92,8 @@ class Chains:
         self.state = State(*(np.array(part, order="C") for part in parts))
 
     def _new_tally(self) -> None:
-        n_places, n_directions = len(self.population.prior_pieces), len(self.tuning.rates)
-        self.tally = Tally(np.zeros((self.n_units, 2)), np.zeros((n_places, n_places)), np.zeros((n_directions, 2)))
+        n_indices, n_directions = len(self.population.prior_pieces), len(self.tuning.rates)
+        self.tally = Tally(np.zeros((self.n_units, 2)), np.zeros((n_indices, n_indices)), np.zeros((n_directions, 2)))
         self._tallied = 0
 
     def advance(self, sweeps: int, adapt: bool = False, jointly: bool = True) -> None:
@@ -102,24 +103,24 @@ class Chains:
             if self.jumps and not self._until_jump:
                 self.jumps.jump(self.state)
                 self._until_jump = self.jump_gap
-            length = 1 if self.glider else min(left, self._until_jump) if self.jumps else left
+            length = 1 if self.emulated else min(left, self._until_jump) if self.jumps else left
             advance(*target, tuning, self.state, self.tally, length, adapt, work, self.rng)
-            if jointly and self.glider and self.rng.random() < self.glider.rate:
-                self._glide(self.glider, adapt)
+            if jointly and self.emulated and self.rng.random() < self.emulated.rate:
+                self._move_on_emulator(self.emulated, adapt)
             left, self._until_jump = left - length, max(self._until_jump - length, 0)
         self._tallied += sweeps
         self._count(sweeps)
 
-    def _glide(self, glider: Glider, adapt: bool) -> None:
+    def _move_on_emulator(self, emulated: DelayedAcceptance, adapt: bool) -> None:
         """A person's attention suits the half of a mixture that explains them, so the halves change roles only over
-        many turns of walks and glides. If some people are far cheaper than the rest, they take extra turns."""
+        many turns of the two moves. If some people are far cheaper than the rest, they take extra turns."""
         cheap, still = self.costs < _CHEAP, np.zeros(len(self.tuning.rates))
-        only_they = self.tuning._replace(effort=self.tuning.effort * cheap, rates=still)
+        only_they = self.tuning._replace(n_proposals=self.tuning.n_proposals * cheap, rates=still)
         target, work = (self.design, self.layout, self.population), self.proposals.work
         for turn in range(_TURNS if self.design.exemplars and self.design.prototypes and cheap.any() else 1):
             if turn > 0:
                 advance(*target, only_they, self.state, self.tally, _TURN_SWEEPS, adapt, work, self.rng)
-            jumps = glider.glide(self.state, self.likelihoods, adapt, work, self.rng)
+            jumps = emulated.move(self.state, self.likelihoods, adapt, work, self.rng)
             self.tally.jumps[:] += np.tril(jumps.T @ jumps)
 
     def _count(self, iterations: int) -> None:

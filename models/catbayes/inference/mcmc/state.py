@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from catbayes.inference.mcmc.proposals.directions import Directions
-from catbayes.inference.mcmc.proposals.mixture import Sites
+from catbayes.inference.mcmc.proposals.mixture import Components
 from catbayes.inference.mcmc.proposals.surrogates import Surrogates
 
 CHAINS = 4  # they advance together, and each takes two of the kernel's eight lanes
@@ -41,9 +41,9 @@ def thinned(draws: Draws, n: int) -> Draws:
 
 
 class Tuning(NamedTuple):
-    sites: Sites
+    components: Components
     surrogates: Surrogates
-    effort: np.ndarray  # (units,): pairs of proposals per iteration
+    n_proposals: np.ndarray  # (units,): pairs of proposals per iteration
     directions: Directions  # for joint moves
     rates: np.ndarray  # joint moves per iteration along each
     step_sizes: np.ndarray

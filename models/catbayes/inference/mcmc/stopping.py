@@ -55,7 +55,7 @@ def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, m
     """The transition never changes during the kept draws. When they mix badly, they become more warm-up."""
     judged = max(draws, _JUDGED)
     record, patience = _Record(sampler, judged), 2 * judged
-    growth = 0.25 if sampler.glider else 1  # the most between two looks, which cost little beside slow iterations
+    growth = 0.25 if sampler.emulated else 1  # the most between two looks, which cost little beside slow iterations
     record.extend(max(draws, min(judged, max_iterations - sampler.iterations)))
     while True:
         left = (max_iterations - sampler.iterations) // record.thin

@@ -32,25 +32,39 @@ def advance(
     rng: np.random.Generator,
 ) -> None:
     """`work` is the kernel's workspace, as (numbers, lanes)."""
-    n_places = state.population.shape[1]
-    jump, for_population = np.empty(n_places), np.empty((4, max(n_places, len(tuning.effort))))
-    sites, members = tuning.sites, most_members(population)
-    for_participants, for_joint = participant_scratch(sites, tuning.surrogates), carrying_space(sites, state, members)
-    particles, batches, keep = particle_space(sites, members), np.int64(1), np.bool_(True)
+    n_indices = state.population.shape[1]
+    jump, for_population = np.empty(n_indices), np.empty((4, max(n_indices, len(tuning.n_proposals))))
+    components, members = tuning.components, most_members(population)
+    for_participants, for_joint = (
+        participant_scratch(components, tuning.surrogates),
+        carrying_space(components, state, members),
+    )
+    particles, batches, keep = particle_space(components, members), np.int64(1), np.bool_(True)
     for _ in range(sweeps):
         move_participants(design, layout, population, tuning, state, tally, for_participants, work, rng)
-        move_people(design, layout, population, sites, state, for_joint, work, rng)
+        move_people(design, layout, population, components, state, for_joint, work, rng)
         for chain in range(CHAINS):
             for person in range(state.people.shape[1]):
                 if rng.random() < REDRAW_RATE:
                     redraw_person(
-                        design, layout, population, sites, state, chain, person, batches, keep, particles, work, rng
+                        design,
+                        layout,
+                        population,
+                        components,
+                        state,
+                        chain,
+                        person,
+                        batches,
+                        keep,
+                        particles,
+                        work,
+                        rng,
                     )
             vector = state.population[chain]
-            for j in range(n_places):
+            for j in range(n_indices):
                 jump[j] = vector[j]
             update_population(population, vector, state.units[chain], state.people[chain], for_population, rng)
-            for j in range(n_places):
+            for j in range(n_indices):
                 jump[j] -= vector[j]
                 for k in range(j + 1):
                     tally.jumps[j, k] += jump[j] * jump[k]
@@ -58,7 +72,7 @@ def advance(
             for _ in range(int(tuning.rates[j] + rng.random())):
                 directions, step_size = tuning.directions, tuning.step_sizes[j]
                 moved = move_jointly(
-                    design, layout, population, sites, directions, j, step_size, state, for_joint, work, rng
+                    design, layout, population, components, directions, j, step_size, state, for_joint, work, rng
                 )
                 tally.joint[j, 0] += 1
                 tally.joint[j, 1] += moved / CHAINS

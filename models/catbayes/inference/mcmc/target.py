@@ -21,9 +21,9 @@ _LADDER = np.geomspace(1e-12, 1e12, 2500)
 class Population(NamedTuple):
     """The population vector holds every coefficient of a mean, grouped by coordinate, and then every SD."""
 
-    design: np.ndarray  # (units, coefficients)
+    predictors: np.ndarray  # (units, coefficients)
     coordinate_coefficients: np.ndarray  # where each coordinate's coefficients start
-    coordinate_sd: np.ndarray  # for each coordinate, the place in the vector of the SD that its units have
+    coordinate_sd: np.ndarray  # for each coordinate, the index in the vector of the SD that its units have
     person_sd: np.ndarray  # the same for the effects that a person's units share; empty if there are none
     unit_person: np.ndarray
     person_starts: np.ndarray  # where each person's units start in `members`
@@ -31,19 +31,19 @@ class Population(NamedTuple):
     attention: np.ndarray  # its coordinates
     axes: np.ndarray  # (coefficients, coefficients): rows are directions that the design makes independent
     unit_group: np.ndarray  # each unit's condition
-    place_group: np.ndarray  # (vector,): the only condition that a place affects, or SHARED
+    index_group: np.ndarray  # (vector,): the only condition that an entry affects, or SHARED
     # Each log prior is piecewise quadratic: exact for normal and half-normal priors, and close for any other.
     prior_pieces: np.ndarray  # (vector, 2): first piece and end
     knots: np.ndarray  # (pieces, 2): left end and width
     quadratics: np.ndarray  # (pieces, 3), in the position within the piece
 
 
-def places(hierarchy: Hierarchy) -> dict[str, np.ndarray]:
-    """Each population variable's places in the vector, as (values, coordinates)."""
+def indices(hierarchy: Hierarchy) -> dict[str, np.ndarray]:
+    """Each population variable's indices in the vector, as (values, coordinates)."""
     found: dict[str, np.ndarray] = {}
     size = 0
     for effect in hierarchy.effects:
-        widths = [mean.design.shape[1] for mean in effect.means]
+        widths = [mean.predictors.shape[1] for mean in effect.means]
         block = size + np.arange(effect.basis.shape[1] * sum(widths)).reshape(-1, sum(widths)).T
         found |= dict(zip([mean.name for mean in effect.means], np.split(block, np.cumsum(widths)[:-1]), strict=True))
         size += block.size
@@ -82,26 +82,26 @@ def _membership(codes: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
 
 
-def _place_groups(design: np.ndarray, condition: np.ndarray, person: np.ndarray | None, size: int) -> np.ndarray:
+def _index_groups(predictors: np.ndarray, condition: np.ndarray, person: np.ndarray | None, size: int) -> np.ndarray:
     """With one condition there is nothing to separate. Conditions that share people move together, so the first
-    of them stands for all, and the others' places are contrasts with it."""
-    place_group = np.full(size, SHARED)
-    for place, column in enumerate(design.T):
+    of them stands for all, and the others' entries are contrasts with it."""
+    index_group = np.full(size, SHARED)
+    for index, column in enumerate(predictors.T):
         if condition.max() > 0 and len(reached := np.unique(condition[column != 0])) == 1:
-            place_group[place] = reached[0]
+            index_group[index] = reached[0]
     if person is not None:
         shared = _membership(condition) @ _membership(person).T
         linked = sparse.csgraph.connected_components(shared @ shared.T)[1]
-        place_group[np.isin(place_group, np.unique(linked, return_index=True)[1])] = SHARED
-    return place_group
+        index_group[np.isin(index_group, np.unique(linked, return_index=True)[1])] = SHARED
+    return index_group
 
 
-def _axes(design: np.ndarray, person: np.ndarray | None) -> np.ndarray:
+def _axes(predictors: np.ndarray, person: np.ndarray | None) -> np.ndarray:
     """With person effects, the axes also keep apart what varies between people and what varies within them."""
-    products = design.T @ design
+    products = predictors.T @ predictors
     if person is None:
         return np.linalg.eigh(products)[1].T
-    totals = _membership(person) @ design / np.sqrt(np.bincount(person))[:, None]
+    totals = _membership(person) @ predictors / np.sqrt(np.bincount(person))[:, None]
     return scipy.linalg.eigh(totals.T @ totals, products + np.diag(1e-9 * np.diag(products) + 1e-300))[1].T
 
 
@@ -112,41 +112,41 @@ def _people(person: np.ndarray) -> dict[str, np.ndarray]:
 
 def first_units(population: Population, n: int) -> Population:
     """The same population, without the people who come after these units."""
-    return population._replace(design=population.design[:n], **_people(population.unit_person[:n]))
+    return population._replace(predictors=population.predictors[:n], **_people(population.unit_person[:n]))
 
 
 def population_of(model: "CategoryModel") -> Population:
     hierarchy = model.hierarchy
-    where = places(hierarchy)
-    size = sum(place.size for place in where.values())
+    where = indices(hierarchy)
+    size = sum(index.size for index in where.values())
     # A zero-sum prior is alike in all directions, so one contrast shows it.
     contrasts = {
         m.name: np.pad([1, -1], (0, len(e.basis) - 2)) / np.sqrt(2) for e in hierarchy.effects for m in e.means if e.dim
     }
     prior_pieces = np.zeros((size, 2), int)
     tables: list[tuple[np.ndarray, np.ndarray]] = []
-    for name, place in where.items():
+    for name, index in where.items():
         start = sum(len(knots) for knots, _ in tables)
         tables.append(_tabulate(model, name, contrasts.get(name)))
-        prior_pieces[place] = start, start + len(tables[-1][0])
+        prior_pieces[index] = start, start + len(tables[-1][0])
 
     of_coordinate = [effect for effect in hierarchy.effects for _ in range(effect.basis.shape[1])]
-    designs = [np.hstack([mean.design for mean in effect.means]) for effect in of_coordinate]
+    matrices = [np.hstack([mean.predictors for mean in effect.means]) for effect in of_coordinate]
     person = hierarchy.person if hierarchy.person_effects else None
-    starts = np.cumsum([0, *(design.shape[1] for design in designs)])
+    starts = np.cumsum([0, *(predictors.shape[1] for predictors in matrices)])
     knots, quadratics = (np.concatenate(part) for part in zip(*tables, strict=True))
-    design = np.ascontiguousarray(np.hstack(designs))
+    predictors = np.ascontiguousarray(np.hstack(matrices))
     condition = np.unique(hierarchy.units["condition"], return_inverse=True)[1]
     return Population(
-        design=design,
+        predictors=predictors,
         coordinate_coefficients=starts,
         coordinate_sd=np.array([where[e.unit_sd].item() for e in of_coordinate]),
         person_sd=np.array([where[f"{e.name}_sd"].item() for e in of_coordinate if hierarchy.person_effects], int),
         **_people(hierarchy.person),
         attention=np.r_[hierarchy.coordinates.get("attention", slice(0))],
-        axes=np.ascontiguousarray(scipy.linalg.block_diag(*(_axes(own, person) for own in designs))),
+        axes=np.ascontiguousarray(scipy.linalg.block_diag(*(_axes(own, person) for own in matrices))),
         unit_group=condition,
-        place_group=_place_groups(design, condition, person, size),
+        index_group=_index_groups(predictors, condition, person, size),
         prior_pieces=prior_pieces,
         knots=knots,
         quadratics=quadratics,
@@ -165,17 +165,17 @@ def prior_quantiles(population: Population, levels: np.ndarray) -> np.ndarray:
     return result
 
 
-def places_of(population: Population, coordinates: np.ndarray) -> np.ndarray:
-    """The places of these coordinates' coefficients and SDs."""
+def indices_of(population: Population, coordinates: np.ndarray) -> np.ndarray:
+    """The indices of these coordinates' coefficients and SDs."""
     starts = population.coordinate_coefficients
-    coefficients = [place for i in coordinates for place in range(starts[i], starts[i + 1])]
+    coefficients = [index for i in coordinates for index in range(starts[i], starts[i + 1])]
     return np.array([*coefficients, *np.unique(population.coordinate_sd[coordinates])], int)
 
 
 def unit_means(population: Population, vectors: np.ndarray, people: np.ndarray | None = None) -> np.ndarray:
     """(..., units, coordinates), from population vectors and, if given, the people's effects."""
     starts = population.coordinate_coefficients
-    means = np.stack([vectors[..., a:b] @ population.design[:, a:b].T for a, b in pairwise(starts)], axis=-1)
+    means = np.stack([vectors[..., a:b] @ population.predictors[:, a:b].T for a, b in pairwise(starts)], axis=-1)
     return means + people[..., population.unit_person, :] if people is not None and people.size else means
 
 

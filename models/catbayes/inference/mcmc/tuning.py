@@ -1,4 +1,4 @@
-"""What warm-up draws say about where the sampler's effort should go."""
+"""What warm-up draws say about where the sampler's work should go."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from catbayes.inference.mcmc.proposals.fitting import Reference
 from catbayes.inference.mcmc.state import CHAINS, Draws
 from catbayes.inference.mcmc.target import Population, total_sds, unit_means
 
-MAX_EFFORT = 24
+MOST_PROPOSALS = 24
 MOVE_PRODUCTS = 100_000  # multiplications that take about as long as the rest of a move
 _SHORTEST_TIME = 4  # the participants' own moves mix no faster, whatever the joint moves do
 
@@ -43,33 +43,33 @@ def reference_for(population: Population, vectors: np.ndarray) -> Reference:
 
 def _drag(population: Population, directions: Directions, draws: Draws) -> np.ndarray:
     """How much each unit holds the population back: the long-run variance of its pull on the slowest directions."""
-    n_units, places = len(population.design), population.coordinate_sd
+    n_units, indices = len(population.predictors), population.coordinate_sd
     drag = np.zeros(n_units)
     for vectors, units, people in zip(draws.population, draws.units, draws.people, strict=True):
-        sd = vectors[:, None, places]
+        sd = vectors[:, None, indices]
         z = (units - unit_means(population, vectors, people)) / sd
         for direction, time in zip(directions.vectors[-4:], directions.times[-4:], strict=True):
-            pull = ((z * unit_means(population, direction) + (z**2 - 1) * direction[places]) / sd).sum(axis=-1)
+            pull = ((z * unit_means(population, direction) + (z**2 - 1) * direction[indices]) / sd).sum(axis=-1)
             centred = pull - pull.mean(axis=0)
             batches = centred[: len(pull) // 10 * 10].reshape(10, -1, n_units).mean(axis=1)
             drag += time * (batches**2).mean(axis=0) / (centred.var(axis=0).mean() + 1e-300)
     return drag + 1e-300
 
 
-def share_effort(
+def share_proposals(
     population: Population,
     directions: Directions,
     draws: Draws,
-    effort: np.ndarray,
+    n_proposals: np.ndarray,
     acceptance: np.ndarray,
     costs: np.ndarray,
 ) -> np.ndarray:
     """More proposals for those who accept few, mix slowly all the same, or hold the population back, and where
     they are cheap."""
-    slowest = effort * autocorrelation_times(draws.units).max(axis=-1)
-    drag = np.sqrt(effort * _drag(population, directions, draws))  # the best split of a budget goes with the root
+    slowest = n_proposals * autocorrelation_times(draws.units).max(axis=-1)
+    drag = np.sqrt(n_proposals * _drag(population, directions, draws))  # the best split of a budget goes with the root
     wanted = [0.3 / (acceptance + 1e-3), slowest / (2.5 * np.median(slowest)), 1.3 * drag / np.median(drag)]
-    return np.round(np.max(wanted, axis=0) / np.sqrt(costs)).clip(1, MAX_EFFORT)
+    return np.round(np.max(wanted, axis=0) / np.sqrt(costs)).clip(1, MOST_PROPOSALS)
 
 
 def share_joint_moves(directions: Directions, gain: np.ndarray, others: float) -> tuple[np.ndarray, float]:

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit, softmax
 
-from catbayes.inference.mcmc.target import places
+from catbayes.inference.mcmc.target import indices
 from catbayes.specification.hierarchy import Hierarchy
 
 INVERSE_LINKS = {
@@ -33,7 +33,7 @@ def _dataset(hierarchy: Hierarchy, variables: dict[str, tuple[tuple[str, ...], n
 
 def population_variables(hierarchy: Hierarchy, vectors: np.ndarray) -> xr.Dataset:
     """From (chains, draws, vector)."""
-    where, variables = places(hierarchy), {}
+    where, variables = indices(hierarchy), {}
     for effect in hierarchy.effects:
         for mean in effect.means:
             dims = ("condition",) * mean.by_condition + effect.dims
@@ -59,9 +59,9 @@ def participant_variables(
 
 def population_vectors(hierarchy: Hierarchy, draws: Mapping[str, np.ndarray]) -> np.ndarray:
     """The inverse of `population_variables`, as (draws, vector)."""
-    where = places(hierarchy)
+    where = indices(hierarchy)
     basis = {mean.name: effect.basis for effect in hierarchy.effects for mean in effect.means}
     vectors = np.empty((np.size(draws[f"{hierarchy.effects[0].name}_sd"]), sum(p.size for p in where.values())))
-    for name, place in where.items():
-        vectors[:, place] = np.reshape(draws[name], (len(vectors), len(place), -1)) @ basis.get(name, np.eye(1))
+    for name, index in where.items():
+        vectors[:, index] = np.reshape(draws[name], (len(vectors), len(index), -1)) @ basis.get(name, np.eye(1))
     return vectors

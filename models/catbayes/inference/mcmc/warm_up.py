@@ -32,7 +32,7 @@ class Sampler(AdaptiveChains):
             length *= 2
             self.adapt(draws := self.fill(self.room_for(WINDOWS[-1]), length // WINDOWS[-1], adapt=True))
         self.settle()
-        self._scout([basin_of(self.twin(self.proposals), draws)], draws)
+        self._hop([basin_of(self.twin(self.proposals), draws)], draws)
 
     def retune(self, draws: Draws) -> None:
         """Learn from draws that mixed badly, which must then be discarded."""
@@ -45,12 +45,12 @@ class Sampler(AdaptiveChains):
             self.adapt(draws, search=True)
             self.settle()
             known = [basin_of(self.twin(self.proposals), Draws(*(part[:, -WINDOWS[-1] :] for part in draws)))]
-        self._scout(known, draws)
+        self._hop(known, draws)
 
     def _weighed(self, basins: list[Basin]) -> ModeJumps:
         return ModeJumps(self.population, [Mode(own.draws, own.chains.proposals) for own in basins], self.rng)
 
-    def _scout(self, known: list[Basin], draws: Draws) -> None:
+    def _hop(self, known: list[Basin], draws: Draws) -> None:
         basins = known + find_modes(known, draws, self._broad)
         if len(basins) == 1:
             return
@@ -71,7 +71,7 @@ class Sampler(AdaptiveChains):
         self.basins, tunings = tuple(basins) * (len(basins) > 1), [own.chains.tuning for own in basins]
         shares = np.sqrt(jumps.weights / jumps.weights.max()).clip(0.3)
         self.tuning = self.tuning._replace(
-            effort=np.max([own.effort for own in tunings], axis=0),
+            n_proposals=np.max([own.n_proposals for own in tunings], axis=0),
             directions=Directions(*map(np.concatenate, zip(*(own.directions for own in tunings), strict=True))),
             rates=np.concatenate([own.rates * share for own, share in zip(tunings, shares, strict=True)]),
             step_sizes=np.concatenate([own.step_sizes for own in tunings]),
@@ -84,7 +84,7 @@ class Sampler(AdaptiveChains):
         self.move_to(joined([Draws(*(part[[chain]] for part in own)) for chain, own in enumerate(ends)]))
         self.jumps = jumps if (jumps.acceptance[1:] >= _HOPELESS).any() else None
         if self.jumps:
-            sweep = (self.tuning.effort * self.costs).mean() + self.tuning.rates @ self.tuning.directions.cost
+            sweep = (self.tuning.n_proposals * self.costs).mean() + self.tuning.rates @ self.tuning.directions.cost
             self.jump_gap = max(round(jumps.passes / sweep / _JUMP_SHARE), _SHORTEST_GAP)
         self._new_tally()
         self.advance(max(WINDOWS[-1], 20 * self.jump_gap))  # until the starting modes are forgotten

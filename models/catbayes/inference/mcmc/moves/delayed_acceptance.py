@@ -24,11 +24,11 @@ from catbayes.families.similarity.curves import (
 from catbayes.inference.mcmc.moves.population import log_prior
 from catbayes.inference.mcmc.proposals.surrogates import needs_surrogates
 from catbayes.inference.mcmc.state import CHAINS, State
-from catbayes.inference.mcmc.target import Population, places_of, unit_means
+from catbayes.inference.mcmc.target import Population, indices_of, unit_means
 from catbayes.inference.mcmc.tuning import MOVE_PRODUCTS, unit_products
 
-GLIDE_PASSES = 2  # what glides may cost per sweep
-_KERNEL_PASSES, _BLOCK_PRODUCTS = 8, 40_000  # what one costs: to measure and correct its curves, and to follow them
+EMULATOR_PASSES = 2  # what these moves may cost per sweep
+_KERNEL_PASSES, _BANK_PRODUCTS = 8, 40_000  # what one costs: to measure and correct its curves, and to follow them
 _TRAJECTORIES, _MOST_STEPS = 4, 130
 _REDRAWS, _REDRAWN_SHARE = 12, 0.35
 _HIGHEST_RATE = 0.25  # attention needs a few sweeps to follow
@@ -44,23 +44,23 @@ class Dynamics(NamedTuple):
     Trajectories stretch each z score by sqrt(1 + information * SD^2), so that one step size suits every SD.
     """
 
-    places: np.ndarray  # those of the population vector that move
-    # Mean squared slopes, which are mean curvatures: of the log density for a place, and otherwise of the likelihood.
+    indices: np.ndarray  # those of the population vector that move
+    # Mean squared slopes, which are mean curvatures: of the log density for the population, and otherwise of the likelihood.
     information: np.ndarray
     tuned: np.ndarray  # the step size, and how many trajectories those means are over
     offsets: np.ndarray  # like a position: the effects of the moving chain's people, which stay as they are
 
 
 @hot
-def _log_prior(population: Population, place: int, x: float) -> float:
-    return log_prior(population, place, abs(x) if place >= len(population.axes) else x)
+def _log_prior(population: Population, index: int, x: float) -> float:
+    return log_prior(population, index, abs(x) if index >= len(population.axes) else x)
 
 
 @inline
 def _own_values(
     population: Population, curves: Curves, dynamics: Dynamics, position: np.ndarray, unit: int, x: np.ndarray
 ) -> int:
-    """Fill `x` with the unit's values of the curves' coordinates. Gives the place of its first z score."""
+    """Fill `x` with the unit's values of the curves' coordinates. Gives the index of its first z score."""
     first, starts = len(population.prior_pieces) + unit * len(x), population.coordinate_coefficients
     for j in range(len(x)):
         i = at(curves.coordinates, j)
@@ -69,7 +69,7 @@ def _own_values(
         )
         for k in range(at(starts, i), at(starts, i + 1)):
             short_loop()
-            total += at(population.design, unit * len(population.axes) + k) * at(position, k)
+            total += at(population.predictors, unit * len(population.axes) + k) * at(position, k)
         x[j] = total
     return first
 
@@ -86,7 +86,7 @@ def _redraw(
 ) -> float:
     """Redraw some of each unit's z scores, which can cross between its modes. Gives the gain in log-likelihood."""
     x, gradient, before, change = scratch[0], scratch[1], scratch[2], 0.0
-    for unit in range(len(population.design)):
+    for unit in range(len(population.predictors)):
         first = _own_values(population, curves, dynamics, position, unit, x)
         here = curve_log_likelihood(curves, table, unit, x, True, gradient)
         for _ in range(_REDRAWS):
@@ -105,10 +105,10 @@ def _redraw(
 
 @hot
 def _stretch(population: Population, curves: Curves, dynamics: Dynamics, position: np.ndarray, out: np.ndarray) -> None:
-    n_places, size = len(population.prior_pieces), len(curves.coordinates)
+    n_indices, size = len(population.prior_pieces), len(curves.coordinates)
     for j in range(size):
         sd = position[population.coordinate_sd[curves.coordinates[j]]]
-        for i in range(n_places + j, len(position), size):
+        for i in range(n_indices + j, len(position), size):
             out[i] = sqrt(1 + at(dynamics.information, i) * sd * sd)
 
 
@@ -127,24 +127,24 @@ def _forces(
     size, width, information = len(curves.coordinates), len(population.axes), dynamics.information
     x, gradient, starts, prior, likelihood = scratch[0], scratch[1], population.coordinate_coefficients, 0.0, 0.0
     force, slope, stretch = rows[_FORCE], rows[_SLOPE], rows[_STRETCH]
-    for place in dynamics.places:
-        here, reach = position[place], 1 / sqrt(information[place])
-        rise = _log_prior(population, place, here + reach) - _log_prior(population, place, here - reach)
-        force[place] = rise / (2 * reach) if -inf < rise < inf else 0.0
-        prior += _log_prior(population, place, here)
-    for unit in range(len(population.design)):
+    for index in dynamics.indices:
+        here, reach = position[index], 1 / sqrt(information[index])
+        rise = _log_prior(population, index, here + reach) - _log_prior(population, index, here - reach)
+        force[index] = rise / (2 * reach) if -inf < rise < inf else 0.0
+        prior += _log_prior(population, index, here)
+    for unit in range(len(population.predictors)):
         first = _own_values(population, curves, dynamics, position, unit, x)
         likelihood += curve_log_likelihood(curves, table, unit, x, value, gradient)
         for j in range(size):
             i, z, shrink = at(curves.coordinates, j), at(position, first + j), 1 / at(stretch, first + j)
-            place = at(population.coordinate_sd, i)
-            pull = gradient[j] * at(position, place) - z
+            index = at(population.coordinate_sd, i)
+            pull = gradient[j] * at(position, index) - z
             prior += (log(shrink) if value else 0.0) - 0.5 * z * z
             force[first + j], slope[first + j] = pull * shrink, gradient[j]
-            force[place] += gradient[j] * z - (pull * z + 1) * at(information, first + j) * position[place] * shrink**2
+            force[index] += gradient[j] * z - (pull * z + 1) * at(information, first + j) * position[index] * shrink**2
             for k in range(at(starts, i), at(starts, i + 1)):
                 short_loop()
-                force[k] += gradient[j] * at(population.design, unit * width + k)
+                force[k] += gradient[j] * at(population.predictors, unit * width + k)
     return prior, likelihood
 
 
@@ -160,7 +160,7 @@ def _trajectory(
     rng: np.random.Generator,
 ) -> tuple[bool, float]:
     """Gives whether `position` moved, and the gain in log-likelihood."""
-    n, n_places = len(position), len(population.prior_pieces)
+    n, n_indices = len(position), len(population.prior_pieces)
     trial, momentum, step, force, stretch = rows[_TRIAL], rows[_MOMENTUM], rows[_STEP], rows[_FORCE], rows[_STRETCH]
     _stretch(population, curves, dynamics, position, stretch)
     prior, likelihood = _forces(population, curves, dynamics, table, position, True, rows, scratch)
@@ -168,10 +168,10 @@ def _trajectory(
     size, n_steps = dynamics.tuned[0] * sqrt(rng.random()), 1 + int(rng.random() * _MOST_STEPS)
     gain, new_prior, new_likelihood = -prior - likelihood, prior, likelihood
     for i in range(n):
-        trial[i], momentum[i], step[i] = position[i], rng.standard_normal(), size * (i >= n_places)
+        trial[i], momentum[i], step[i] = position[i], rng.standard_normal(), size * (i >= n_indices)
         gain += 0.5 * momentum[i] ** 2
-    for place in dynamics.places:
-        step[place] = size / sqrt(dynamics.information[place])
+    for index in dynamics.indices:
+        step[index] = size / sqrt(dynamics.information[index])
     for taken in range(n_steps):
         for i in range(n):
             momentum[i] += (1.0 if taken else 0.5) * step[i] * force[i]
@@ -220,24 +220,24 @@ def follow_curves(
     return change
 
 
-class Glider:
+class DelayedAcceptance:
     def __init__(self, design: Design, layout: Layout, population: Population, curves: Curves) -> None:
         self.design, self.layout, self.population, self.curves = design, layout, population, curves
         self.tables = empty_tables(curves, CHAINS)
-        self.sds, n_units = population.coordinate_sd[curves.coordinates], len(population.design)
+        self.sds, n_units = population.coordinate_sd[curves.coordinates], len(population.predictors)
         information = np.repeat([float(n_units), 1.0], [len(population.prior_pieces), n_units * len(self.sds)])
-        places = places_of(population, curves.coordinates)
-        self.dynamics = Dynamics(places, information, np.array([0.1, 3.0]), np.zeros(len(information)))
+        indices = indices_of(population, curves.coordinates)
+        self.dynamics = Dynamics(indices, information, np.array([0.1, 3.0]), np.zeros(len(information)))
         products = unit_products(design)[:n_units].sum()
-        cost = _KERNEL_PASSES * products + _BLOCK_PRODUCTS * len(curves.block_outcomes)
-        self.rate = min(GLIDE_PASSES * (products + MOVE_PRODUCTS * n_units) / cost, _HIGHEST_RATE)  # per sweep
+        cost = _KERNEL_PASSES * products + _BANK_PRODUCTS * len(curves.bank_outcomes)
+        self.rate = min(EMULATOR_PASSES * (products + MOVE_PRODUCTS * n_units) / cost, _HIGHEST_RATE)  # per sweep
         self._measured = np.full((CHAINS, n_units, layout.n_coordinates - len(self.sds)), np.nan)
 
     def adapt(self, visited: np.ndarray) -> None:
         place_knots(self.curves, visited)
         self._measured[:] = np.nan
 
-    def glide(
+    def move(
         self,
         state: State,
         exact: Callable[[np.ndarray], np.ndarray],
@@ -246,7 +246,7 @@ class Glider:
         rng: np.random.Generator,
     ) -> np.ndarray:
         """`exact` gives the log-likelihoods of the chains' units. Gives the steps that the populations took."""
-        population, own, n_places = self.population, self.curves.coordinates, state.population.shape[1]
+        population, own, n_indices = self.population, self.curves.coordinates, state.population.shape[1]
         held = np.delete(state.units, own, axis=2)
         stale, self._measured = np.flatnonzero((held != self._measured).any(axis=(0, 2))).tolist(), held
         measure(self.design, self.layout, self.curves, state.units, stale, work, self.tables)
@@ -255,9 +255,9 @@ class Glider:
         positions, expected = np.hstack([state.population, z.reshape(CHAINS, -1)]), []
         shared = unit_means(population, 0 * state.population, state.people)[..., own]
         for table, position, offsets in zip(self.tables, positions, shared, strict=True):
-            self.dynamics.offsets[n_places:] = offsets.ravel()
+            self.dynamics.offsets[n_indices:] = offsets.ravel()
             expected.append(follow_curves(population, self.curves, self.dynamics, table, position, adapt, rng))
-        vectors, z, units = positions[:, :n_places], positions[:, n_places:].reshape(z.shape), state.units.copy()
+        vectors, z, units = positions[:, :n_indices], positions[:, n_indices:].reshape(z.shape), state.units.copy()
         units[..., own] = unit_means(population, vectors)[..., own] + shared + z * vectors[:, None, self.sds]
         vectors[:, self.sds] = np.abs(vectors[:, self.sds])
         likelihood = exact(units)
@@ -269,9 +269,9 @@ class Glider:
         return jumps
 
 
-def glider_for(design: Design, layout: Layout, population: Population) -> Glider | None:
-    """Only with many features, where the sites are poor."""
+def delayed_acceptance_for(design: Design, layout: Layout, population: Population) -> DelayedAcceptance | None:
+    """Only with many features, where the components are poor."""
     if not needs_surrogates(population.attention, layout.n_coordinates):
         return None
-    curves = curves_for(design, layout, len(population.design))
-    return Glider(design, layout, population, curves) if len(curves.coordinates) else None
+    curves = curves_for(design, layout, len(population.predictors))
+    return DelayedAcceptance(design, layout, population, curves) if len(curves.coordinates) else None

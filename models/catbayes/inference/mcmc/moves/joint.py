@@ -10,11 +10,11 @@ from catbayes.families.similarity.arrays import Design, Layout
 from catbayes.inference.mcmc.moves.population import log_hyperprior
 from catbayes.inference.mcmc.moves.transport import CARRIED, PRESENT, PRIOR, Carrying, carry, choose_lane, settle_person
 from catbayes.inference.mcmc.proposals.directions import Directions
-from catbayes.inference.mcmc.proposals.mixture import Sites
+from catbayes.inference.mcmc.proposals.mixture import Components
 from catbayes.inference.mcmc.state import CHAINS, State
 from catbayes.inference.mcmc.target import SHARED, Population
 
-_RIGID_SHARE = 0.15  # of a person's moves ignore their sites, in case those are poor
+_RIGID_SHARE = 0.15  # of a person's moves ignore their components, in case those are poor
 
 
 @hot
@@ -22,7 +22,7 @@ def move_jointly(
     design: Design,
     layout: Layout,
     population: Population,
-    sites: Sites,
+    components: Components,
     directions: Directions,
     index: int,
     step_size: float,
@@ -48,7 +48,7 @@ def move_jointly(
                 for j in range(len(direction)):
                     candidates[lane, j] = state.population[chain, j]
     for person in range(n_people):
-        carry(design, layout, population, sites, state, person, group, rigid, 1.0, space, work, rng)
+        carry(design, layout, population, components, state, person, group, rigid, 1.0, space, work, rng)
     n_moved = 0
     for chain in range(CHAINS):
         lane = choose_lane(space, chain, rng)
@@ -66,7 +66,7 @@ def move_people(
     design: Design,
     layout: Layout,
     population: Population,
-    sites: Sites,
+    components: Components,
     state: State,
     space: Carrying,
     work: np.ndarray,
@@ -82,7 +82,7 @@ def move_people(
             space.densities[PRIOR, lane] = space.densities[CARRIED, lane] = space.densities[PRESENT, lane] = 0.0
         rigid = rng.random() < _RIGID_SHARE
         keep = 1 - (0.1 * 0.02 ** rng.random() if rigid else 0.05 ** rng.random())
-        carry(design, layout, population, sites, state, person, everyone, rigid, keep, space, work, rng)
+        carry(design, layout, population, components, state, person, everyone, rigid, keep, space, work, rng)
         for chain in range(CHAINS):
             lane = choose_lane(space, chain, rng)
             if lane >= 0:

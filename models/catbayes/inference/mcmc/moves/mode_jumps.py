@@ -78,7 +78,15 @@ class ModeJumps:
     def _redraw(self, mode: int, state: State, keep: bool) -> tuple[np.ndarray, np.ndarray]:
         own = self.modes[mode].proposals
         return redraw_people(
-            own.design, own.layout, self.population, own.sites, state, self._batches[mode], keep, own.work, self.rng
+            own.design,
+            own.layout,
+            self.population,
+            own.components,
+            state,
+            self._batches[mode],
+            keep,
+            own.work,
+            self.rng,
         )
 
     def _share_draws(self, mode: int) -> None:

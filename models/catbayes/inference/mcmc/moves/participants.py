@@ -11,7 +11,7 @@ from catbayes.families.similarity.arrays import Design, Layout
 from catbayes.inference.mcmc.moves.population import add_person_effect, unit_population
 from catbayes.inference.mcmc.moves.surrogate_transitions import SurrogateScratch, move_by_surrogate, surrogate_scratch
 from catbayes.inference.mcmc.proposals.mixture import (
-    Sites,
+    Components,
     aligned_rows,
     log_population,
     log_proposal,
@@ -37,13 +37,13 @@ class ParticipantScratch(NamedTuple):
     likelihood: np.ndarray  # (1, lanes)
     # log(population / mixture) at each proposal and at each chain's state, and each proposal's kind.
     notes: np.ndarray
-    walks: SurrogateScratch
+    for_surrogates: SurrogateScratch
 
 
 @helper
-def participant_scratch(sites: Sites, surrogates: Surrogates) -> ParticipantScratch:
-    banks, rows, _ = mixture_space(sites).shape
-    size = sites.shift.shape[2]
+def participant_scratch(components: Components, surrogates: Surrogates) -> ParticipantScratch:
+    banks, rows, _ = mixture_space(components).shape
+    size = components.shift.shape[2]
     mixtures = aligned_rows(CHAINS * banks, rows).reshape(CHAINS, banks, rows, WIDTH)
     return ParticipantScratch(
         mixtures,
@@ -67,21 +67,23 @@ def move_participants(
     work: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    mixtures, moments, proposed, likelihood, notes, walks = scratch
+    mixtures, moments, proposed, likelihood, notes, for_surrogates = scratch
     mean, sd, there, here, kind = moments[0], moments[1], notes[0], notes[1], notes[2]
-    for unit in range(len(tuning.effort)):
+    for unit in range(len(tuning.n_proposals)):
         for chain in range(CHAINS):
             unit_population(population, state.population[chain], unit, mean[chain], sd[chain])
             add_person_effect(population, state.people[chain], unit, mean[chain])
         prepared = False
-        for _ in range(tuning.effort[unit]):
+        for _ in range(tuning.n_proposals[unit]):
             if len(tuning.surrogates.forms) and rng.random() < SURROGATE_SHARE:
-                moved = move_by_surrogate(design, layout, tuning.surrogates, unit, moments, state, walks, work, rng)
+                moved = move_by_surrogate(
+                    design, layout, tuning.surrogates, unit, moments, state, for_surrogates, work, rng
+                )
                 tally.independent[unit, 0] += CHAINS
                 tally.independent[unit, 1] += moved
                 continue
             for chain in range(0 if prepared else CHAINS):
-                prepare(tuning.sites, unit, mean[chain], sd[chain], EVEN_SHARE, mixtures[chain])
+                prepare(tuning.components, unit, mean[chain], sd[chain], EVEN_SHARE, mixtures[chain])
             prepared = True
             for lane in range(WIDTH):
                 chain = lane // 2

@@ -10,8 +10,8 @@ from catbayes.inference.mcmc.target import Population
 
 
 @hot
-def log_prior(population: Population, place: int, x: float) -> float:
-    low, high = population.prior_pieces[place, 0], population.prior_pieces[place, 1]
+def log_prior(population: Population, index: int, x: float) -> float:
+    low, high = population.prior_pieces[index, 0], population.prior_pieces[index, 1]
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if population.knots[middle, 0] <= x else (low, middle)
@@ -27,7 +27,7 @@ def unit_population(population: Population, vector: np.ndarray, unit: int, mean:
         total = 0.0
         for j in range(population.coordinate_coefficients[i], population.coordinate_coefficients[i + 1]):
             short_loop()
-            total += at(population.design, unit * len(population.axes) + j) * at(vector, j)
+            total += at(population.predictors, unit * len(population.axes) + j) * at(vector, j)
         mean[i], sd[i] = total, vector[population.coordinate_sd[i]]
 
 
@@ -63,19 +63,19 @@ def _summed(population: Population, person: int, values: np.ndarray) -> tuple[in
 
 
 @hot
-def _conditional(population: Population, vector: np.ndarray, place: int, a: float, b: float, step: float) -> float:
+def _conditional(population: Population, vector: np.ndarray, index: int, a: float, b: float, step: float) -> float:
     """Log density after a step: along an axis of the coefficients, or in the log of an SD.
 
     For coefficients, a and b are the slope and curvature of the normal log likelihood. For an SD,
     they are the number of residuals and their sum of squares.
     """
-    if place >= len(population.axes):
-        sd = vector[place] * np.exp(step)
-        return log_prior(population, place, sd) - (a - 1) * step - 0.5 * b / sd**2
+    if index >= len(population.axes):
+        sd = vector[index] * np.exp(step)
+        return log_prior(population, index, sd) - (a - 1) * step - 0.5 * b / sd**2
     total = step * (a - 0.5 * b * step)
     for j in range(len(population.axes)):
-        if population.axes[place, j] != 0:
-            total += log_prior(population, j, vector[j] + step * population.axes[place, j])
+        if population.axes[index, j] != 0:
+            total += log_prior(population, j, vector[j] + step * population.axes[index, j])
     return total
 
 
@@ -83,19 +83,19 @@ def _conditional(population: Population, vector: np.ndarray, place: int, a: floa
 def _slice(
     population: Population,
     vector: np.ndarray,
-    place: int,
+    index: int,
     a: float,
     b: float,
     width: float,
     rng: np.random.Generator,
 ) -> float:
     """Neal's (2003) shrinking slice, from an interval wide enough to need no stepping out."""
-    level = _conditional(population, vector, place, a, b, 0.0) - rng.standard_exponential()
+    level = _conditional(population, vector, index, a, b, 0.0) - rng.standard_exponential()
     left = -width * rng.random()
     right = left + width
     for _ in range(200):
         step = left + (right - left) * rng.random()
-        if _conditional(population, vector, place, a, b, step) > level:
+        if _conditional(population, vector, index, a, b, step) > level:
             return step
         left, right = (step, right) if step < 0 else (left, step)
     return 0.0
@@ -117,22 +117,22 @@ def update_population(
     n_units, size = units.shape
     n_coefficients = len(population.axes)
     residual, along, squares, n_residuals = scratch[0], scratch[1], scratch[2], scratch[3]
-    for place in range(len(vector)):
-        squares[place] = n_residuals[place] = 0.0
+    for index in range(len(vector)):
+        squares[index] = n_residuals[index] = 0.0
     for i in range(size):
         first, stop = population.coordinate_coefficients[i], population.coordinate_coefficients[i + 1]
-        sd_place = population.coordinate_sd[i]
-        precision = 1 / vector[sd_place] ** 2
+        sd_index = population.coordinate_sd[i]
+        precision = 1 / vector[sd_index] ** 2
         for unit in range(n_units):
             residual[unit] = units[unit, i]
             for j in range(first, stop):
-                residual[unit] -= population.design[unit, j] * vector[j]
+                residual[unit] -= population.predictors[unit, j] * vector[j]
         for axis in range(first, stop):
             slope = curvature = 0.0
             for unit in range(n_units):
                 along[unit] = 0.0
                 for j in range(first, stop):
-                    along[unit] += population.design[unit, j] * population.axes[axis, j]
+                    along[unit] += population.predictors[unit, j] * population.axes[axis, j]
                 slope += along[unit] * residual[unit] * precision
                 curvature += along[unit] ** 2 * precision
             for person in range(len(people)):
@@ -152,18 +152,18 @@ def update_population(
             n_residuals[population.person_sd[i]] += 1
         for unit in range(n_units):
             shared = people[population.unit_person[unit], i] if len(people) else 0.0
-            squares[sd_place] += (residual[unit] - shared) ** 2
-        n_residuals[sd_place] += n_units
-    for place in range(n_coefficients, len(vector)):
-        count = n_residuals[place]
-        vector[place] *= np.exp(_slice(population, vector, place, count, squares[place], 10 / sqrt(count), rng))
+            squares[sd_index] += (residual[unit] - shared) ** 2
+        n_residuals[sd_index] += n_units
+    for index in range(n_coefficients, len(vector)):
+        count = n_residuals[index]
+        vector[index] *= np.exp(_slice(population, vector, index, count, squares[index], 10 / sqrt(count), rng))
 
 
 @hot
 def log_priors(population: Population, vector: np.ndarray) -> float:
     total = 0.0
-    for place in range(len(vector)):
-        total += log_prior(population, place, vector[place])
+    for index in range(len(vector)):
+        total += log_prior(population, index, vector[index])
     return total
 
 
@@ -172,8 +172,8 @@ def log_hyperprior(population: Population, vector: np.ndarray) -> float:
     """The priors, and the log SDs that `log_population` leaves out."""
     total = log_priors(population, vector)
     if total > -inf:
-        for place in population.coordinate_sd:
-            total -= len(population.design) * log(vector[place])
-        for place in population.person_sd:
-            total -= (len(population.person_starts) - 1) * log(vector[place])
+        for index in population.coordinate_sd:
+            total -= len(population.predictors) * log(vector[index])
+        for index in population.person_sd:
+            total -= (len(population.person_starts) - 1) * log(vector[index])
     return total

@@ -15,7 +15,7 @@ from catbayes.compiled.vector_math import WIDTH
 from catbayes.families.similarity.arrays import Design, Layout
 from catbayes.inference.mcmc.moves.population import draw_effect, effect_variance, log_priors, unit_population
 from catbayes.inference.mcmc.proposals.mixture import (
-    Sites,
+    Components,
     aligned_rows,
     log_constant,
     log_population,
@@ -43,11 +43,11 @@ class Particles(NamedTuple):
 
 
 @helper
-def particle_space(sites: Sites, members: int) -> Particles:
-    size = sites.shift.shape[2]
+def particle_space(components: Components, members: int) -> Particles:
+    size = components.shift.shape[2]
     return Particles(
-        mixture_space(sites),
-        mixture_space(sites),
+        mixture_space(components),
+        mixture_space(components),
         np.empty((4, size)),
         np.empty((WIDTH, size)),
         np.empty((members, WIDTH, size)),
@@ -69,7 +69,7 @@ def redraw_person(
     design: Design,
     layout: Layout,
     population: Population,
-    sites: Sites,
+    components: Components,
     state: State,
     chain: int,
     person: int,
@@ -101,7 +101,7 @@ def redraw_person(
                 if lane == 0:
                     constant = log_constant(sd)
                 if member or batch == lane == 0:
-                    prepare(sites, unit, mean, sd, _EVEN_SHARE, mixture)
+                    prepare(components, unit, mean, sd, _EVEN_SHARE, mixture)
                 if batch or lane or not keep:
                     propose(mixture, mean, 1.0, rng, x)
                 space.weights[lane] += constant + log_population(x, mean, sd) - log_proposal(mixture, x)
@@ -133,7 +133,7 @@ def redraw_people(
     design: Design,
     layout: Layout,
     population: Population,
-    sites: Sites,
+    components: Components,
     state: State,
     batches: np.ndarray,
     keep: bool,
@@ -144,13 +144,24 @@ def redraw_people(
 
     Gives each chain's log prior, and its log likelihood of each person. A chain outside the prior is left alone.
     """
-    space = particle_space(sites, most_members(population))
+    space = particle_space(components, most_members(population))
     priors, found = np.empty(len(state.population)), np.zeros((len(state.population), len(batches)))
     for chain in range(len(priors)):
         priors[chain] = log_priors(population, state.population[chain])
         for person in range(len(batches)):
             if batches[person] and priors[chain] > -inf:
                 found[chain, person] = redraw_person(
-                    design, layout, population, sites, state, chain, person, batches[person], keep, space, work, rng
+                    design,
+                    layout,
+                    population,
+                    components,
+                    state,
+                    chain,
+                    person,
+                    batches[person],
+                    keep,
+                    space,
+                    work,
+                    rng,
                 )
     return priors, found

@@ -20,13 +20,13 @@ from catbayes.inference.mcmc.proposals.surrogates import Surrogates
 from catbayes.inference.mcmc.state import CHAINS, State
 
 _MOST_SWEEPS = 8
-_WHOLE_SHARE = 0.2  # of walks change every term. The others leave to the glides what those can move
+_WHOLE_SHARE = 0.2  # of transitions change every term. The others leave to the emulator what it can move
 _VALUE, _MEAN, _SD, _RAW, _ROOM = range(5)
 _NOW, _START, _NOISE, _SLACK, _LIKELIHOOD = range(5)  # the first two are values of the surrogate
 
 
 class SurrogateScratch(NamedTuple):
-    walk: np.ndarray  # (5, terms, lanes): for the logits, and then the other coordinates
+    path: np.ndarray  # (5, terms, lanes): for the logits, and then the other coordinates
     levels: np.ndarray  # (5, lanes)
     order: np.ndarray  # the term that each step changes
     reaches: np.ndarray  # and how far, in population SDs
@@ -50,9 +50,9 @@ def _raw(surrogates: Surrogates, unit: int, term: int, x: Number) -> Number:
 
 
 @hot
-def _evaluate(surrogates: Surrogates, unit: int, walk: np.ndarray) -> Number:
-    zero, n_features, n_terms = lanes(0.0), len(surrogates.basis), walk.shape[1]
-    raw, terms, whole, total = numbers(walk[_RAW], zero), numbers(walk[_ROOM], zero), zero, zero
+def _evaluate(surrogates: Surrogates, unit: int, path: np.ndarray) -> Number:
+    zero, n_features, n_terms = lanes(0.0), len(surrogates.basis), path.shape[1]
+    raw, terms, whole, total = numbers(path[_RAW], zero), numbers(path[_ROOM], zero), zero, zero
     for i in range(n_features):
         short_loop()
         whole += raw[i]
@@ -79,15 +79,15 @@ def _step(
     surrogates: Surrogates, unit: int, step: int, stride: int, scratch: SurrogateScratch, rng: np.random.Generator
 ) -> None:
     """Partly redraw one term from the population, in every `stride`th lane."""
-    walk, levels, order, reaches = scratch
+    path, levels, order, reaches = scratch
     i, reach, zero = order[step], reaches[step], lanes(0.0)
-    level, raw, value = numbers(levels, zero), numbers(walk[_RAW], zero), numbers(walk[_VALUE], zero)
+    level, raw, value = numbers(levels, zero), numbers(path[_RAW], zero), numbers(path[_VALUE], zero)
     for lane in range(0, WIDTH, stride):
         levels[_NOISE, lane], levels[_SLACK, lane] = rng.standard_normal(), rng.standard_exponential()
-    mean, sd = numbers(walk[_MEAN], zero)[i], numbers(walk[_SD], zero)[i]
+    mean, sd = numbers(path[_MEAN], zero)[i], numbers(path[_SD], zero)[i]
     new = mean + sqrt(1 - reach * reach) * (value[i] - mean) + reach * sd * level[_NOISE]
     before, raw[i] = raw[i], _raw(surrogates, unit, i, new)
-    after_step = _evaluate(surrogates, unit, walk)
+    after_step = _evaluate(surrogates, unit, path)
     gain = after_step - level[_NOW] + level[_SLACK]
     level[_NOW] = if_positive(gain, after_step, level[_NOW])
     raw[i], value[i] = if_positive(gain, raw[i], before), if_positive(gain, new, value[i])
@@ -117,42 +117,42 @@ def move_by_surrogate(
     rng: np.random.Generator,
 ) -> int:
     """`moments` has each chain's population means, then its SDs. Gives the number of chains that moved."""
-    (attention, others, basis), (walk, levels, order, reaches) = surrogates[:3], scratch
-    n_features, n_terms, zero = len(basis), walk.shape[1], lanes(0.0)
+    (attention, others, basis), (path, levels, order, reaches) = surrogates[:3], scratch
+    n_features, n_terms, zero = len(basis), path.shape[1], lanes(0.0)
     level = numbers(levels, zero)
     for lane in range(WIDTH):
         mean, sd = moments[0, lane // 2], moments[1, lane // 2]
         # A common shift, which no weight depends on, makes zero-sum logits independent.
         shift = sd[attention[0]] / sqrt(n_features) * rng.standard_normal()
-        _as_terms(surrogates, state.units[lane // 2, unit], shift, walk[_VALUE, :, lane])
-        _as_terms(surrogates, mean, 0.0, walk[_MEAN, :, lane])
+        _as_terms(surrogates, state.units[lane // 2, unit], shift, path[_VALUE, :, lane])
+        _as_terms(surrogates, mean, 0.0, path[_MEAN, :, lane])
         for i in range(n_terms):
-            walk[_SD, i, lane] = sd[attention[0] if i < n_features else others[i - n_features]]
+            path[_SD, i, lane] = sd[attention[0] if i < n_features else others[i - n_features]]
     for i in range(n_terms):
-        numbers(walk[_RAW], zero)[i] = _raw(surrogates, unit, i, numbers(walk[_VALUE], zero)[i])
-    level[_NOW] = level[_START] = _evaluate(surrogates, unit, walk)
+        numbers(path[_RAW], zero)[i] = _raw(surrogates, unit, i, numbers(path[_VALUE], zero)[i])
+    level[_NOW] = level[_START] = _evaluate(surrogates, unit, path)
 
     n_steps = int(len(order) * 0.2 ** rng.random())
-    n_free = n_terms if rng.random() < _WHOLE_SHARE else n_terms - surrogates.n_glided
+    n_free = n_terms if rng.random() < _WHOLE_SHARE else n_terms - surrogates.n_emulated
     for step in range(n_steps):
         order[step], reaches[step] = int(rng.random() * n_free), min(1.0, 0.05 + 5 * rng.random() ** 2)
         _step(surrogates, unit, step, 2, scratch, rng)
     for lane in range(0, WIDTH, 2):
         levels[_NOW, lane + 1] = levels[_NOW, lane]
         for i in range(n_terms):
-            walk[_VALUE, i, lane + 1], walk[_RAW, i, lane + 1] = walk[_VALUE, i, lane], walk[_RAW, i, lane]
+            path[_VALUE, i, lane + 1], path[_RAW, i, lane + 1] = path[_VALUE, i, lane], path[_RAW, i, lane]
     for step in range(n_steps - 1, -1, -1):
         _step(surrogates, unit, step, 1, scratch, rng)
 
     for lane in range(WIDTH):
         for j in range(len(attention)):
-            walk[_ROOM, attention[j], lane] = 0.0
+            path[_ROOM, attention[j], lane] = 0.0
             for i in range(n_features):
-                walk[_ROOM, attention[j], lane] += basis[i, j] * walk[_VALUE, i, lane]
+                path[_ROOM, attention[j], lane] += basis[i, j] * path[_VALUE, i, lane]
         for i in range(len(others)):
-            walk[_ROOM, others[i], lane] = walk[_VALUE, n_features + i, lane]
+            path[_ROOM, others[i], lane] = path[_VALUE, n_features + i, lane]
         for i in range(layout.n_coordinates):
-            work[i, lane] = walk[_ROOM, i, lane]
+            work[i, lane] = path[_ROOM, i, lane]
     batch_log_likelihood(design, layout, unit, work, levels[_LIKELIHOOD:])
     for lane in range(WIDTH):
         # Once the room is full, it keeps an even sample of the points.
@@ -161,7 +161,7 @@ def move_by_surrogate(
         if slot < room:
             surrogates.tried[unit, slot, -1] = levels[_LIKELIHOOD, lane]
             for i in range(layout.n_coordinates):
-                surrogates.tried[unit, slot, i] = walk[_ROOM, i, lane]
+                surrogates.tried[unit, slot, i] = path[_ROOM, i, lane]
     n_moved = 0
     for chain in range(CHAINS):
         a, b = 2 * chain, 2 * chain + 1
@@ -172,5 +172,5 @@ def move_by_surrogate(
             n_moved += 1
             state.log_likelihood[chain, unit] = levels[_LIKELIHOOD, a + chosen]
             for i in range(layout.n_coordinates):
-                state.units[chain, unit, i] = walk[_ROOM, i, a + chosen]
+                state.units[chain, unit, i] = path[_ROOM, i, a + chosen]
     return n_moved

@@ -18,13 +18,13 @@ from catbayes.inference.mcmc.moves.acceptance import choose_candidate
 from catbayes.inference.mcmc.moves.population import unit_population
 from catbayes.inference.mcmc.proposals.mixture import (
     RESPONSIBILITY,
-    Sites,
+    Components,
     aligned_rows,
     colour,
     combine,
+    component_shares,
     mixture_space,
     pick,
-    site_shares,
     whiten,
 )
 from catbayes.inference.mcmc.state import CHAINS, State
@@ -41,9 +41,9 @@ class Carrying(NamedTuple):
     candidates: np.ndarray  # (lanes, vector)
     densities: np.ndarray  # (3, lanes)
     moments: np.ndarray  # (members + 1, 4, coordinates, lanes): means and SDs, before and after
-    site: np.ndarray  # (members + 2, entries, lanes): a precision and a shift. The effect's are before and after
+    component: np.ndarray  # (members + 2, entries, lanes): a precision and a shift. The effect's are before and after
     room: np.ndarray  # for a factor, a centre and a column
-    component: np.ndarray  # (members, chains, 2)
+    picked: np.ndarray  # (members, chains, 2)
     shares: np.ndarray
     one: np.ndarray  # (2, coordinates): one population's mean and SD
     effect: np.ndarray  # (2, coordinates, lanes): the person's, before and after
@@ -53,8 +53,8 @@ class Carrying(NamedTuple):
 
 
 @helper
-def carrying_space(sites: Sites, state: State, members: int) -> Carrying:
-    n_units, _, size, _ = sites.shift.shape
+def carrying_space(components: Components, state: State, members: int) -> Carrying:
+    n_units, _, size, _ = components.shift.shape
     return Carrying(
         np.empty((WIDTH, state.population.shape[1])),
         aligned_rows(1, 3)[0],
@@ -62,7 +62,7 @@ def carrying_space(sites: Sites, state: State, members: int) -> Carrying:
         aligned_rows(members + 2, size * size + size),
         aligned_rows(1, size * size + 2 * size)[0],
         np.empty((members, CHAINS, 2), np.int64),
-        mixture_space(sites),
+        mixture_space(components),
         np.empty((2, size)),
         aligned_rows(2, size),
         np.empty((n_units, WIDTH, size)),
@@ -72,10 +72,12 @@ def carrying_space(sites: Sites, state: State, members: int) -> Carrying:
 
 
 @hot
-def _gaussian(site: np.ndarray, moments: np.ndarray, when: int, room: np.ndarray) -> tuple[Number, Numbers, Numbers]:
-    """The site times the population: the log determinant of its factor, that factor, and its centre."""
+def _gaussian(
+    component: np.ndarray, moments: np.ndarray, when: int, room: np.ndarray
+) -> tuple[Number, Numbers, Numbers]:
+    """The component times the population: the log determinant of its factor, that factor, and its centre."""
     size, zero = moments.shape[1], lanes(0.0)
-    precision, factor = numbers(site, zero), numbers(room, zero)
+    precision, factor = numbers(component, zero), numbers(room, zero)
     mean, sd = numbers(moments[when], zero), numbers(moments[when + 1], zero)
     log_determinant = combine(size, precision, after(precision, size * size), mean, sd, factor)[0]
     return log_determinant, factor, after(factor, size * size)
@@ -92,9 +94,9 @@ def _log_population(x: Numbers, moments: np.ndarray, when: int) -> Number:
 
 
 @hot
-def _standardise(site: np.ndarray, moments: np.ndarray, room: np.ndarray, x: Numbers) -> Number:
+def _standardise(component: np.ndarray, moments: np.ndarray, room: np.ndarray, x: Numbers) -> Number:
     """In place. Gives the log population density at x, times the Jacobian of the way back."""
-    log_determinant, factor, centre = _gaussian(site, moments, _BEFORE, room)
+    log_determinant, factor, centre = _gaussian(component, moments, _BEFORE, room)
     density = _log_population(x, moments, _BEFORE) - log_determinant
     for i in range(moments.shape[1]):
         x[i] -= centre[i]
@@ -103,9 +105,9 @@ def _standardise(site: np.ndarray, moments: np.ndarray, room: np.ndarray, x: Num
 
 
 @hot
-def _restore(site: np.ndarray, moments: np.ndarray, room: np.ndarray, x: Numbers) -> Number:
+def _restore(component: np.ndarray, moments: np.ndarray, room: np.ndarray, x: Numbers) -> Number:
     """The inverse of `_standardise`, under the candidate populations."""
-    log_determinant, factor, centre = _gaussian(site, moments, _AFTER, room)
+    log_determinant, factor, centre = _gaussian(component, moments, _AFTER, room)
     colour(moments.shape[1], factor, x)
     for i in range(moments.shape[1]):
         x[i] += centre[i]
@@ -113,10 +115,10 @@ def _restore(site: np.ndarray, moments: np.ndarray, room: np.ndarray, x: Numbers
 
 
 @hot
-def _add_pull(site: np.ndarray, moments: np.ndarray, when: int, room: np.ndarray, total: np.ndarray) -> None:
-    """Add to a person's site what one unit's site says about their effect, once the unit is integrated out."""
+def _add_pull(component: np.ndarray, moments: np.ndarray, when: int, room: np.ndarray, total: np.ndarray) -> None:
+    """Add to a person's component what one unit's component says about their effect, once the unit is integrated out."""
     size, zero = moments.shape[1], lanes(0.0)
-    _, factor, centre = _gaussian(site, moments, when, room)
+    _, factor, centre = _gaussian(component, moments, when, room)
     mean, sd = numbers(moments[when], zero), numbers(moments[when + 1], zero)
     precision, column = numbers(total, zero), after(centre, size)
     for k in range(size):
@@ -137,7 +139,7 @@ def _add_pull(site: np.ndarray, moments: np.ndarray, when: int, room: np.ndarray
 @hot
 def _choose_components(
     population: Population,
-    sites: Sites,
+    components: Components,
     state: State,
     unit: int,
     member: int,
@@ -145,23 +147,23 @@ def _choose_components(
     space: Carrying,
     rng: np.random.Generator,
 ) -> None:
-    """Fill in a unit's site, and its populations without the person's effect."""
+    """Fill in a unit's component, and its populations without the person's effect."""
     size, mean, sd = space.one.shape[1], space.one[0], space.one[1]
-    site, moments = space.site[member], space.moments[member]
+    component, moments = space.component[member], space.moments[member]
     for chain in range(CHAINS):
-        bank, c, density = 0, 0, state.log_likelihood[chain, unit]  # the flat site
+        bank, c, density = 0, 0, state.log_likelihood[chain, unit]  # the flat component
         if not rigid:
-            site_shares(sites, unit, state.units[chain, unit], space.shares)
+            component_shares(components, unit, state.units[chain, unit], space.shares)
             bank, c = pick(space.shares, RESPONSIBILITY, rng.random())
             density += log(space.shares[bank, RESPONSIBILITY, c])
-        space.component[member, chain, 0], space.component[member, chain, 1] = bank, c
+        space.picked[member, chain, 0], space.picked[member, chain, 1] = bank, c
         unit_population(population, state.population[chain], unit, mean, sd)
         for lane in range(2 * chain, 2 * chain + 2):
             space.densities[PRESENT, lane] += density
             for i in range(size * size):
-                site[i, lane] = sites.precision[unit, bank, i, c]
+                component[i, lane] = components.precision[unit, bank, i, c]
             for i in range(size):
-                site[size * size + i, lane] = sites.shift[unit, bank, i, c]
+                component[size * size + i, lane] = components.shift[unit, bank, i, c]
                 moments[_BEFORE, i, lane], moments[_BEFORE + 1, i, lane] = mean[i], sd[i]
     for lane in range(WIDTH):
         unit_population(population, space.candidates[lane], unit, mean, sd)
@@ -174,7 +176,7 @@ def _carry_effect(
     population: Population, state: State, n_members: int, keep: float, space: Carrying, rng: np.random.Generator
 ) -> None:
     size, zero = space.one.shape[1], lanes(0.0)
-    moments, before, later = space.moments[n_members], space.site[n_members], space.site[n_members + 1]
+    moments, before, later = space.moments[n_members], space.component[n_members], space.component[n_members + 1]
     for lane in range(WIDTH):
         for i in range(size):
             moments[_BEFORE, i, lane] = moments[_AFTER, i, lane] = 0.0
@@ -183,9 +185,9 @@ def _carry_effect(
     for i in range(len(before)):
         numbers(before, zero)[i] = numbers(later, zero)[i] = zero
     for member in range(n_members):
-        _add_pull(space.site[member], space.moments[member], _BEFORE, space.room, before)
+        _add_pull(space.component[member], space.moments[member], _BEFORE, space.room, before)
         if keep == 1:
-            _add_pull(space.site[member], space.moments[member], _AFTER, space.room, later)
+            _add_pull(space.component[member], space.moments[member], _AFTER, space.room, later)
     z, densities = space.effect[1], numbers(space.densities, zero)
     densities[PRESENT] += _standardise(before, moments, space.room, numbers(z, zero))
     if keep < 1:
@@ -206,7 +208,7 @@ def carry(
     design: Design,
     layout: Layout,
     population: Population,
-    sites: Sites,
+    components: Components,
     state: State,
     person: int,
     group: int,
@@ -225,7 +227,7 @@ def carry(
     size, zero = layout.n_coordinates, lanes(0.0)
     for member, unit in enumerate(members):
         if group in (SHARED, population.unit_group[unit]):
-            _choose_components(population, sites, state, unit, member, rigid, space, rng)
+            _choose_components(population, components, state, unit, member, rigid, space, rng)
     if len(space.people):
         for lane in range(WIDTH):
             for i in range(size):
@@ -239,22 +241,22 @@ def carry(
     for member, unit in enumerate(members):
         if group not in (SHARED, population.unit_group[unit]):
             continue
-        site, moments = space.site[member], space.moments[member]
+        component, moments = space.component[member], space.moments[member]
         for i in range(size):
             numbers(moments[_BEFORE], zero)[i] += numbers(space.effect[0], zero)[i]
             numbers(moments[_AFTER], zero)[i] += numbers(space.effect[1], zero)[i]
             for lane in range(WIDTH):
                 work[i, lane] = state.units[lane // 2, unit, i]
-        densities[PRESENT] += _standardise(site, moments, space.room, numbers(work, zero))
-        densities[CARRIED] += _restore(site, moments, space.room, numbers(work, zero))
+        densities[PRESENT] += _standardise(component, moments, space.room, numbers(work, zero))
+        densities[CARRIED] += _restore(component, moments, space.room, numbers(work, zero))
         batch_log_likelihood(design, layout, unit, work, space.likelihood[unit])
         densities[CARRIED] += numbers(space.likelihood[unit], zero)[0]
         for lane in range(WIDTH):
             for i in range(size):
                 space.units[unit, lane, i] = work[i, lane]
             if not rigid:
-                bank, c = space.component[member, lane // 2, 0], space.component[member, lane // 2, 1]
-                site_shares(sites, unit, space.units[unit, lane], space.shares)
+                bank, c = space.picked[member, lane // 2, 0], space.picked[member, lane // 2, 1]
+                component_shares(components, unit, space.units[unit, lane], space.shares)
                 space.densities[CARRIED, lane] += log(space.shares[bank, RESPONSIBILITY, c])
 
 

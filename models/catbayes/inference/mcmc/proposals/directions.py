@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from catbayes.inference.mcmc.proposals.surrogates import needs_surrogates
-from catbayes.inference.mcmc.target import SHARED, Population, places_of
+from catbayes.inference.mcmc.target import SHARED, Population, indices_of
 
 
 class Directions(NamedTuple):
@@ -16,13 +16,13 @@ class Directions(NamedTuple):
     group: np.ndarray  # the condition that each moves, or SHARED
     cost: np.ndarray  # of a move along each, in passes over everybody
     times: np.ndarray  # autocorrelation times without joint moves
-    rigid: np.ndarray  # whether everybody keeps their z scores, whatever their sites say
+    rigid: np.ndarray  # whether everybody keeps their z scores, whatever their components say
 
 
 def slow_directions(population: Population, costs: np.ndarray, spread: np.ndarray, jumps: np.ndarray) -> Directions:
     """`spread` is the covariance of the population vector, and `jumps` that of its steps."""
-    place_group, unit_group = population.place_group, population.unit_group[: len(population.design)]
-    variances, attention = np.diag(spread), places_of(population, population.attention)
+    index_group, unit_group = population.index_group, population.unit_group[: len(population.predictors)]
+    variances, attention = np.diag(spread), indices_of(population, population.attention)
     if len(population.person_sd):
         attention = np.union1d(attention, population.person_sd[population.attention])
     # With many features, the noise in all of attention's correlations would keep every step short.
@@ -31,17 +31,17 @@ def slow_directions(population: Population, costs: np.ndarray, spread: np.ndarra
         related[attention] = related[:, attention] = False
         spread, jumps = (matrix * (related | np.eye(len(spread), dtype=bool)) for matrix in (spread, jumps))
     # Conditions' parameters follow the shared ones by regression. In what is left, conditions are independent.
-    shared, follow = place_group == SHARED, np.eye(len(spread))
+    shared, follow = index_group == SHARED, np.eye(len(spread))
     follow[shared] = np.linalg.solve(spread[np.ix_(shared, shared)], spread[shared])
     residual = np.linalg.inv(follow)
     spread, jumps = (residual.T @ matrix @ residual for matrix in (spread, jumps))
     vectors, times = np.empty(spread.shape), np.empty(len(spread))
-    for group in np.unique(place_group):
-        own = place_group == group
+    for group in np.unique(index_group):
+        own = index_group == group
         ratios, axes = scipy.linalg.eigh(block := spread[np.ix_(own, own)], jumps[np.ix_(own, own)])
         vectors[own], times[own] = (block @ axes / np.sqrt(ratios)).T @ follow[own], np.maximum(4 * ratios - 1, 1)
     order = np.argsort(times, kind="stable")
-    cost = np.where(place_group == SHARED, 1.0, ((place_group[:, None] == unit_group) * costs).mean(axis=1))
-    # Their sites are then too noisy to help with anything but attention.
+    cost = np.where(index_group == SHARED, 1.0, ((index_group[:, None] == unit_group) * costs).mean(axis=1))
+    # Their components are then too noisy to help with anything but attention.
     rigid = many_features & ~np.isin((vectors**2 / variances).argmax(axis=1), attention)
-    return Directions(vectors[order], place_group[order], cost[order], times[order], rigid[order])
+    return Directions(vectors[order], index_group[order], cost[order], times[order], rigid[order])

@@ -1,4 +1,4 @@
-"""Fit each participant's sites to their posterior under a reference population, by importance-weighted EM."""
+"""Fit each participant's components to their posterior under a reference population, by importance-weighted EM."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -9,8 +9,8 @@ from catbayes.compiled.simd import aligned
 from catbayes.compiled.vector_math import LOG_ZERO, WIDTH
 from catbayes.families.similarity.arrays import Design, Layout
 from catbayes.families.similarity.equations import workspace
-from catbayes.inference.mcmc.proposals.mixture import Sites
-from catbayes.inference.mcmc.proposals.search import explore, site_moments, weigh
+from catbayes.inference.mcmc.proposals.mixture import Components
+from catbayes.inference.mcmc.proposals.search import component_moments, explore, weigh
 
 _WIDENING = 1.15  # importance samples rarely reach the tails, so fitted components come out too narrow
 _BATCH = 32  # units fitted at once, which bounds the memory
@@ -40,7 +40,7 @@ def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
 
 
 def _by_component(banked: np.ndarray) -> np.ndarray:
-    """(units, banks, entries, lanes) as (units, components, entries), without the flat site."""
+    """(units, banks, entries, lanes) as (units, components, entries), without the flat component."""
     return banked.swapaxes(2, 3).reshape(len(banked), -1, banked.shape[2])[:, 1:]
 
 
@@ -67,25 +67,27 @@ def _cluster(points: np.ndarray, n_components: int, rng: np.random.Generator) ->
 
 
 class Proposals:
-    """The sites of every unit, and the means to improve them."""
+    """The components of every unit, and the means to improve them."""
 
     def __init__(self, design: Design, layout: Layout, rng: np.random.Generator, n_units: int | None = None) -> None:
         self.design, self.layout, self.rng = design, layout, rng
         self.n_units, self.size = n_units or len(design.unit_lags), layout.n_coordinates
         self.work = workspace(design, layout).reshape(-1, WIDTH)
         banks = 1 if self.size <= 4 else 2 if self.size <= 9 else 4
-        self.sites = Sites(*(aligned(self.n_units, banks, rows, WIDTH) for rows in (self.size**2, self.size, 1)))
+        self.components = Components(
+            *(aligned(self.n_units, banks, rows, WIDTH) for rows in (self.size**2, self.size, 1))
+        )
         self.n_components = banks * WIDTH - 1
         self.efficiency = np.zeros(self.n_units)  # of importance sampling, when last measured
 
     def copy(self) -> "Proposals":
         twin = Proposals(self.design, self.layout, self.rng, self.n_units)
-        for new, old in zip((*twin.sites, twin.efficiency), (*self.sites, self.efficiency), strict=True):
+        for new, old in zip((*twin.components, twin.efficiency), (*self.components, self.efficiency), strict=True):
             new[:] = old
         return twin
 
     def _store(self, units: np.ndarray, reference: Reference, mixture: Gaussians) -> None:
-        """Divide the mixture by the reference. No component may be wider than it, or a site would grow."""
+        """Divide the mixture by the reference. No component may be wider than it, or a component would grow."""
         variances, axes = np.linalg.eigh(mixture.covariance)
         variances = variances.clip(1e-10, 1)
         inverse = axes / variances[..., None, :] @ axes.swapaxes(-1, -2)
@@ -94,11 +96,11 @@ class Proposals:
         precision = (inverse - np.eye(self.size)) / _outer(reference.sd)
         origin, pull = reference.mean[units, None], pull / reference.sd
         shift = pull + _times(precision, origin)
-        self.sites.precision[units], self.sites.shift[units] = _banked(precision), _banked(shift)
-        self.sites.level[units] = _banked(level - 0.5 * ((pull + shift) * origin).sum(-1), LOG_ZERO)
+        self.components.precision[units], self.components.shift[units] = _banked(precision), _banked(shift)
+        self.components.level[units] = _banked(level - 0.5 * ((pull + shift) * origin).sum(-1), LOG_ZERO)
 
     def _load(self, units: np.ndarray, reference: Reference) -> Gaussians:
-        precision, shift, level = (_by_component(part[units]) for part in self.sites)
+        precision, shift, level = (_by_component(part[units]) for part in self.components)
         precision, origin = precision.reshape(*shift.shape, self.size), reference.mean[units, None]
         pull = shift - _times(precision, origin)
         covariance = np.linalg.inv(precision * _outer(reference.sd) + np.eye(self.size))
@@ -111,7 +113,7 @@ class Proposals:
         weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True)) + 1e-12
         return Gaussians(weight / weight.sum(axis=1, keepdims=True), centre, covariance)
 
-    def walk(self, unit: int, reference: Reference) -> np.ndarray:
+    def anneal(self, unit: int, reference: Reference) -> np.ndarray:
         """Points from every mode that independent walkers find, except the hopeless ones."""
         n_walkers = WIDTH * int(np.clip(self.size - 3, 2, 8))
         steps = 35 * int(np.clip(self.size, 2, 12))
@@ -126,11 +128,11 @@ class Proposals:
         """The given points and new draws, with their log importance weights and log-likelihoods."""
         points = np.concatenate([given, np.zeros((draws, self.size))])
         arguments = (unit, mean, sd, points, len(given), self.work, self.rng)
-        return points, *weigh(self.design, self.layout, self.sites, *arguments)
+        return points, *weigh(self.design, self.layout, self.components, *arguments)
 
     def start(self, reference: Reference, chosen: np.ndarray, tick: Callable[[], object] = lambda: None) -> None:
         for unit in chosen:
-            points = self.walk(unit, reference)
+            points = self.anneal(unit, reference)
             mixture = _cluster((points - reference.mean[unit]) / reference.sd, self.n_components, self.rng)
             units, mixture = np.array([unit]), Gaussians(*(part[None] for part in mixture))
             self._fit(units, reference, mixture, points[None], np.full((1, len(points)), 1 / len(points)), 4)
@@ -149,7 +151,7 @@ class Proposals:
         size, origin = self.size, reference.mean[units, None]
         self._store(units, reference, start)
         for _ in range(rounds):
-            sums = _by_component(site_moments(self.sites, units, points, weights))
+            sums = _by_component(component_moments(self.components, units, points, weights))
             mass = sums[..., 1] + 1e-100
             effective = (sums[..., 1] ** 2 / (sums[..., 0] + 1e-100))[..., None]
             centre = sums[..., 2 : 2 + size] / mass[..., None]
@@ -165,7 +167,7 @@ class Proposals:
             self._store(units, reference, mixture)
 
     def search(self, reference: Reference, chosen: Iterable[int], n: int) -> dict[int, np.ndarray]:
-        return {unit: self.rng.choice(self.walk(unit, reference), n) for unit in chosen}
+        return {unit: self.rng.choice(self.anneal(unit, reference), n) for unit in chosen}
 
     def refine(self, reference: Reference, chosen: np.ndarray, known: Mapping[int, np.ndarray] | None = None) -> None:
         """One round of importance sampling and EM. `known` holds, per unit, equally many places that the

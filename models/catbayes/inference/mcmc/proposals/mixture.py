@@ -1,8 +1,8 @@
 """Proposals for one participant, compiled by catbayes.compiled.jit.
 
-A participant's likelihood is approximated by a sum of Gaussian *sites*, held in banks of eight. Multiplied
-by the current population they give a mixture, so the proposals follow the population and never go stale.
-Site 0 is flat: its proposals come from the population itself, and bound the importance weights.
+A participant's likelihood is approximated by a sum of Gaussian components, held in banks of eight.
+Multiplied by the current population they give a mixture, which follows the population and never goes stale.
+Component 0 is flat: its proposals come from the population itself, and bound the importance weights.
 """
 
 from math import exp, lgamma, log, pi, sqrt
@@ -17,8 +17,8 @@ from catbayes.compiled.vector_math import WIDTH
 DEGREES = 7.0  # of the t distributions that the mixture's components are widened into
 
 
-class Sites(NamedTuple):
-    """log site = level + shift . x - x . precision . x / 2, by unit, bank, entry and lane."""
+class Components(NamedTuple):
+    """log component = level + shift . x - x . precision . x / 2, by unit, bank, entry and lane."""
 
     precision: np.ndarray  # coordinates * coordinates entries
     shift: np.ndarray  # an entry per coordinate
@@ -37,8 +37,8 @@ def aligned_rows(count: int, rows: int) -> np.ndarray:
 
 
 @helper
-def mixture_space(sites: Sites) -> np.ndarray:
-    _, banks, size, _ = sites.shift.shape
+def mixture_space(components: Components) -> np.ndarray:
+    _, banks, size, _ = components.shift.shape
     return aligned_rows(banks, FACTOR + size * size + 3 * size)
 
 
@@ -46,7 +46,7 @@ def mixture_space(sites: Sites) -> np.ndarray:
 def combine(
     size: int, precision: Numbers, shift: Numbers, mean: Numbers, sd: Numbers, factor: Numbers
 ) -> tuple[Number, Number]:
-    """Multiply sites by populations, lane by lane. Gives log |factor|, and the log height of the product.
+    """Multiply components by populations, lane by lane. Gives log |factor|, and the log height of the product.
 
     `factor` receives the Cholesky factor of the product's precision, with its diagonal inverted,
     and then the product's centre.
@@ -148,12 +148,12 @@ def pick(space: np.ndarray, row: int, uniform: float) -> tuple[int, int]:
 
 
 @hot
-def site_shares(sites: Sites, unit: int, x: np.ndarray, space: np.ndarray) -> None:
-    """Each site's share of the approximate likelihood at x, into the RESPONSIBILITY row."""
+def component_shares(components: Components, unit: int, x: np.ndarray, space: np.ndarray) -> None:
+    """Each component's share of the approximate likelihood at x, into the RESPONSIBILITY row."""
     size = len(x)
     for bank in range(len(space)):
-        precision, shift = _rows(sites.precision[unit], bank), _rows(sites.shift[unit], bank)
-        total = _rows(sites.level[unit], bank)[0]
+        precision, shift = _rows(components.precision[unit], bank), _rows(components.shift[unit], bank)
+        total = _rows(components.level[unit], bank)[0]
         for i in range(size):
             pull = shift[i] - precision[i * size + i] * (0.5 * at(x, i))
             for j in range(i):
@@ -165,7 +165,9 @@ def site_shares(sites: Sites, unit: int, x: np.ndarray, space: np.ndarray) -> No
 
 
 @hot
-def prepare(sites: Sites, unit: int, mean: np.ndarray, sd: np.ndarray, even: float, space: np.ndarray) -> None:
+def prepare(
+    components: Components, unit: int, mean: np.ndarray, sd: np.ndarray, even: float, space: np.ndarray
+) -> None:
     """Fill `space` with the unit's mixture under this population, with a share `even` of it spread evenly."""
     size = len(mean)
     for bank in range(len(space)):
@@ -174,9 +176,9 @@ def prepare(sites: Sites, unit: int, mean: np.ndarray, sd: np.ndarray, even: flo
         means, sds = after(centre, size), after(centre, 2 * size)
         for i in range(size):
             means[i], sds[i] = lanes(mean[i]), lanes(sd[i])
-        precision, shift = _rows(sites.precision[unit], bank), _rows(sites.shift[unit], bank)
+        precision, shift = _rows(components.precision[unit], bank), _rows(components.shift[unit], bank)
         rows[LOG_HEIGHT], height = combine(size, precision, shift, means, sds, after(rows, FACTOR))
-        rows[WEIGHT] = _rows(sites.level[unit], bank)[0] + height - rows[LOG_HEIGHT]
+        rows[WEIGHT] = _rows(components.level[unit], bank)[0] + height - rows[LOG_HEIGHT]
     normalise(space, WEIGHT)
     for bank in range(len(space)):
         rows = _rows(space, bank)

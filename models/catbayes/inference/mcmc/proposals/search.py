@@ -9,8 +9,9 @@ from catbayes.compiled.vector_math import WIDTH
 from catbayes.families.similarity.arrays import Design, Layout
 from catbayes.inference.mcmc.proposals.mixture import (
     RESPONSIBILITY,
-    Sites,
+    Components,
     aligned_rows,
+    component_shares,
     log_constant,
     log_population,
     log_proposal,
@@ -18,7 +19,6 @@ from catbayes.inference.mcmc.proposals.mixture import (
     prepare,
     propose,
     redraw_few,
-    site_shares,
 )
 
 SNAPSHOTS = 8
@@ -88,7 +88,7 @@ def explore(
 def weigh(
     design: Design,
     layout: Layout,
-    sites: Sites,
+    components: Components,
     unit: int,
     mean: np.ndarray,
     sd: np.ndarray,
@@ -103,8 +103,8 @@ def weigh(
     estimates the unit's likelihood with its parameters integrated out.
     """
     n_points, size = points.shape
-    mixture, batch = mixture_space(sites), aligned_rows(1, 1)[0]
-    prepare(sites, unit, mean, sd, EVEN_SHARE, mixture)
+    mixture, batch = mixture_space(components), aligned_rows(1, 1)[0]
+    prepare(components, unit, mean, sd, EVEN_SHARE, mixture)
     constant = log_constant(sd)
     weights, likelihood = np.empty(n_points), np.empty(n_points)
     for first in range(0, n_points, WIDTH):
@@ -124,10 +124,10 @@ def weigh(
 
 
 @entry
-def site_moments(sites: Sites, units: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For these units, each site's sums of w^2, w, w x and w x x' (lower triangle) over its share."""
+def component_moments(components: Components, units: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For these units, each component's sums of w^2, w, w x and w x x' (lower triangle) over its share."""
     n_units, n_points, size = points.shape
-    zero, shares = lanes(0.0), mixture_space(sites)
+    zero, shares = lanes(0.0), mixture_space(components)
     banks = len(shares)
     moments = aligned_rows(n_units * banks, 2 + size + size * size)
     for unit in range(n_units):
@@ -135,7 +135,7 @@ def site_moments(sites: Sites, units: np.ndarray, points: np.ndarray, weights: n
             if weights[unit, n] < 1e-3 / n_points:
                 continue
             x = points[unit, n]
-            site_shares(sites, units[unit], x, shares)
+            component_shares(components, units[unit], x, shares)
             for bank in range(banks):
                 sums = numbers(moments[unit * banks + bank], zero)
                 weight = numbers(shares[bank], zero)[RESPONSIBILITY] * weights[unit, n]

@@ -1,6 +1,6 @@
 """A cheap stand-in for the log-likelihood of a participant with many features.
 
-Attention that is spread over many features is far from normal in its logits, so Gaussian sites propose badly.
+Attention that is spread over many features is far from normal in its logits, so Gaussian components propose badly.
 The log-likelihood is nearly quadratic in the weights themselves, since distances are linear in them.
 """
 
@@ -11,10 +11,10 @@ from scipy.special import softmax
 
 from catbayes.specification.hierarchy import zero_sum_basis
 
-MIN_FEATURES, MAX_COORDINATES = 9, 45  # with fewer, sites do better; with more, the regression has too many terms
+MIN_FEATURES, MAX_COORDINATES = 9, 45  # with fewer, components do better; with more, the regression has too many terms
 _REACH = 4  # in SDs; further out, the other parameters' terms level off, so that no quadratic can run away
 _REMEMBERED = 8192  # points per unit
-FIRST_DRAWS = 2048  # from the sites, until the walks have points of their own
+FIRST_DRAWS = 2048  # from the components, until the transitions have points of their own
 
 
 class Surrogates(NamedTuple):
@@ -23,10 +23,10 @@ class Surrogates(NamedTuple):
     attention: np.ndarray  # its coordinates
     others: np.ndarray
     basis: np.ndarray  # (features, its coordinates)
-    n_glided: int  # the last of the others
+    n_emulated: int  # the last of the others
     scaling: np.ndarray  # (units, 2, others): a centre, and the inverse of a range
     forms: np.ndarray  # (units, terms, terms), lower triangles
-    tried: np.ndarray  # (units, points, coordinates and then the log-likelihood): where walks ended
+    tried: np.ndarray  # (units, points, coordinates and then the log-likelihood): where transitions ended
     n_tried: np.ndarray
 
 
@@ -34,14 +34,14 @@ def needs_surrogates(attention: np.ndarray, size: int) -> bool:
     return len(attention) + 1 >= MIN_FEATURES and size <= MAX_COORDINATES
 
 
-def empty_surrogates(attention: np.ndarray, glided: np.ndarray, size: int, n_units: int) -> Surrogates:
-    others = np.append(np.setdiff1d(np.arange(size), [*attention, *glided]), glided)
+def empty_surrogates(attention: np.ndarray, on_emulator: np.ndarray, size: int, n_units: int) -> Surrogates:
+    others = np.append(np.setdiff1d(np.arange(size), [*attention, *on_emulator]), on_emulator)
     n_units *= needs_surrogates(attention, size)
     return Surrogates(
         attention,
         others,
         zero_sum_basis(len(attention) + 1),
-        len(glided),
+        len(on_emulator),
         np.zeros((n_units, 2, len(others))),
         np.zeros((n_units, size + 1, size + 1)),
         np.zeros((n_units, _REMEMBERED, size + 1), np.float32),
@@ -50,7 +50,7 @@ def empty_surrogates(attention: np.ndarray, glided: np.ndarray, size: int, n_uni
 
 
 def fit_surrogates(surrogates: Surrogates) -> None:
-    """By least squares on the points that the walks proposed, so that a false peak is soon worn down."""
+    """By least squares on the points that the transitions proposed, so that a false peak is soon worn down."""
     row, column = np.tril_indices(surrogates.forms.shape[1])
     for unit, n in enumerate(surrogates.n_tried):
         tried = surrogates.tried[unit, :n].astype(float)
