@@ -23,9 +23,9 @@ from catbayes.inference.mcmc.stopping import Run, sample_until_converged
 from catbayes.inference.mcmc.target import population_of
 from catbayes.inference.mcmc.variables import participant_variables, population_variables
 from catbayes.inference.mcmc.warm_up import Sampler
-from catbayes.inference.prediction import draw_responses, mean_probabilities
-from catbayes.specification.hierarchy import build_hierarchy
-from catbayes.specification.settings import Sampling
+from catbayes.inference.prediction import draw_responses
+from catbayes.running.options import Sampling
+from catbayes.specification.building import build_hierarchy
 from catbayes.trials import categories, validate
 
 DRAWS, THIN = 25, 8  # per chain; thinned so that the draws are close to independent
@@ -54,7 +54,7 @@ def studies(model, replications: int, rng: np.random.Generator) -> Iterator[tupl
     prior = dict(zip(names, pm.draw(model.free_RVs, max(replications, 2), rng, mode=Mode("py", "None")), strict=True))
     for index in range(replications):
         truth = {name: values[index] for name, values in prior.items()}
-        p = mean_probabilities(hierarchy.arranged, hierarchy.layout, hierarchy.vectors(truth))
+        p = hierarchy.likelihood.mean_probabilities(hierarchy.vectors(truth))
         trials = draw_responses(hierarchy.trials, p, categories(hierarchy.trials), rng)
         yield truth, trials, np.log(p[np.arange(len(p)), trials["response"].cat.codes]).sum()
 
@@ -62,7 +62,7 @@ def studies(model, replications: int, rng: np.random.Generator) -> Iterator[tupl
 def sample(trials: pd.DataFrame, settings, population, rng: np.random.Generator, draws: int | None) -> Run:
     """As `fit` does, with this many draws; or, for None, a short run of fixed length."""
     hierarchy = build_hierarchy(trials, settings)
-    sampler = Sampler(hierarchy.arranged.design, hierarchy.layout, population, rng)
+    sampler = Sampler(hierarchy.likelihood, population, rng)
     with threadpool_limits(1):
         sampler.warm_up()
         if draws:

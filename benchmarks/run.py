@@ -22,8 +22,8 @@ import catbayes as cb
 import plain
 from catbayes import capacity
 from catbayes.datasets import devraj2024, devraj_design
-from catbayes.families.parameters import MODELS
-from catbayes.workflows.analysis import demo_trials
+from catbayes.datasets.demo import demo_trials
+from catbayes.families.similarity.family import MODELS
 from measure import command, python, seconds, show
 
 STUDIES = Path(__file__).parents[1] / "analyses" / "studies"
@@ -129,7 +129,7 @@ def convergence() -> None:
         fits = cb.fit_all(
             experiment(number),
             arguments.out / f"experiment{number}_seed{seed}",
-            list(MODELS),
+            [model.name for model in MODELS],
             seed=seed,
             prototypes=prototypes,
         )

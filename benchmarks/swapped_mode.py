@@ -17,7 +17,6 @@ import catbayes
 from calibration import converged, sample
 from catbayes.inference.mcmc.target import from_roots, indices, population_of, to_roots
 from catbayes.inference.mcmc.variables import population_variables, population_vectors
-from catbayes.inference.prediction import unit_probabilities
 
 CLUSTERS, PEOPLE_DRAWS = 4, 96
 
@@ -36,8 +35,8 @@ def log_posterior(hierarchy, population, vector: np.ndarray, rng: np.random.Gene
         total += stats.norm.logpdf(vector[index], prior.args[0] * (prior.family == "Normal"), prior.args[-1]).sum()
     named = {name: x.values for name, x in population_variables(hierarchy, vector[None, None]).items()}
     people = hierarchy.vectors(named | hierarchy.new_people(PEOPLE_DRAWS, rng))
-    responses = np.split(hierarchy.arranged.design.row_responses, hierarchy.arranged.unit_rows[1:-1])
-    for chosen, p in zip(responses, unit_probabilities(hierarchy.arranged, hierarchy.layout, people), strict=True):
+    responses = np.split(hierarchy.likelihood.row_responses, hierarchy.likelihood.unit_rows[1:-1])
+    for chosen, p in zip(responses, hierarchy.likelihood.unit_probabilities(people), strict=True):
         total += np.logaddexp.reduce(chosen[chosen > 0] @ np.log(p[chosen > 0]))
     return total
 

@@ -15,8 +15,8 @@ from scipy.special import expit
 
 import catbayes
 from catbayes.parallel import run_resumably
+from catbayes.running.options import Running
 from catbayes.saving.folder import Results
-from catbayes.specification.settings import Running, Sampling
 from catbayes.specification.variants import resolve_models
 from catbayes.trials import validate
 from catbayes.workflows.analysis import fit_fairly
@@ -76,7 +76,7 @@ def simulate(model: str, option: str, seed: int) -> pd.DataFrame:
 def study(model: str, option: str, seed: int, folder: Path) -> pd.DataFrame:
     """The verdict of `analyse` with its defaults, without the report."""
     trials, started = validate(simulate(model, option, seed)), time.process_time()
-    chosen, run = resolve_models(None, {}, trials), Run(Results(folder), trials, Sampling(seed), Running(cores=1))
+    chosen, run = resolve_models(None, {}, trials), Run(Results(folder), trials, Running(seed, cores=1))
     with run.analysing(chosen, None) as fits:
         found = fit_fairly(run, fits)
     outcome = "no winner" if found.winner is None else "right" if found.winner == model else "wrong"

@@ -15,8 +15,8 @@ from click.testing import CliRunner
 
 import catbayes as cb
 from catbayes.cli import main
-from catbayes.families.parameters import DEFAULT_MODELS
-from catbayes.workflows.analysis import demo_trials
+from catbayes.datasets.demo import demo_trials
+from catbayes.families.registry import DEFAULT_MODELS
 
 
 def run(*arguments):

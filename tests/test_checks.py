@@ -8,11 +8,11 @@ from scipy.stats import beta
 
 import catbayes as cb
 from catbayes.datasets import devraj_design
+from catbayes.datasets.demo import demo_trials
 from catbayes.evaluation.cross_validation import assign_folds, integrate
 from catbayes.evaluation.recovery_summary import Recovery
 from catbayes.inference.mcmc.target import population_of
 from catbayes.inference.mcmc.variables import population_vectors
-from catbayes.workflows.analysis import demo_trials
 from test_analysis import run
 
 ITEMS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])

@@ -7,7 +7,6 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pandas as pd
-import pooch
 import pytest
 
 from catbayes.datasets import devraj, devraj2024, devraj_design
@@ -49,7 +48,7 @@ def server(monkeypatch, tmp_path):
     host.requests, host.body = 0, archive(FILES)
     threading.Thread(target=host.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setattr(devraj, "ARCHIVE_URL", f"http://127.0.0.1:{host.server_port}/archive.zip")
-    monkeypatch.setattr(pooch, "os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(devraj, "cache_folder", lambda name: tmp_path / "cache")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv(devraj.ENVIRONMENT_VARIABLE, raising=False)
     yield host

@@ -5,7 +5,6 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,17 +14,18 @@ from matplotlib.figure import Figure
 
 import catbayes as cb
 from catbayes.cli import main
-from catbayes.families import parameters
+from catbayes.datasets.demo import demo_trials
+from catbayes.families.design import Design
+from catbayes.families.similarity.family import PARAMETERS
 from catbayes.reporting import checks
 from catbayes.reporting.page import Page
 from catbayes.running import revisions
+from catbayes.running.options import Sampling
 from catbayes.saving.files import write_new_table, write_table
 from catbayes.saving.fit_file import data_digest, digest, hierarchy_of, settings_of
-from catbayes.specification.settings import Sampling
 from catbayes.support import outputs
 from catbayes.trials import validate
 from catbayes.workflows import runs as saved_fits
-from catbayes.workflows.analysis import demo_trials
 from catbayes.workflows.repeat import Repeat
 
 BRIEF = {"draws": 25, "max_iterations": 1, "cores": 1}
@@ -277,7 +277,7 @@ def test_a_released_folder_reports_whole_and_is_refitted_without_overwrite(relea
 
 
 def other_prior(monkeypatch, name):
-    monkeypatch.setitem(parameters.PARAMETERS, name, replace(parameters.PARAMETERS[name], prior=(-1.5, 2)))
+    monkeypatch.setitem(vars(PARAMETERS[name]), "prior", (-1.5, 2))
 
 
 @pytest.mark.parametrize(
@@ -331,8 +331,11 @@ def test_format_1_stored_no_priors_so_its_defaults_must_not_move():
         "sensitivity_slope": (0, 1),
         "prototype_share_slope": (0, 1),
     }
-    assert {name: parameters.PARAMETERS[name].prior for name in released} == released
-    assert (parameters.POPULATION_SD_SCALE, parameters.EXPONENTIAL_DECAY_PRIOR) == (1, (-2.5, 1))
+    design = Design(demo_trials(2, 28), cb.model_settings("forgetting").options)
+    assert {name: own.prior_on(design) for name, own in PARAMETERS.items()} == released
+    assert {own.spread_on(design) for own in PARAMETERS.values()} == {1}
+    design.options.forgetting = "exponential"
+    assert PARAMETERS["decay"].prior_on(design) == (-2.5, 1)
     means = {f"{name}_mean": "Normal({}, {})".format(*released[name]) for name in ("sensitivity", "decay", "lapse")}
     means |= {"attention_mean": "ZeroSumNormal(0.5)", "sensitivity_slope_mean": "Normal(0, 1)"}
     priors = {name: str(prior) for name, prior in hierarchy_of(cb.load(RELEASED_FIT)).priors.items()}
@@ -350,9 +353,9 @@ def test_the_equations_digest_follows_the_code_and_not_its_comments_or_line_endi
     def reworded(code):
         return (b"# A remark.\n" + code.replace(b'"""', b'"""Reworded. ', 1)).replace(b"\n", b"\r\n")
 
-    same = digest_after("kernel/equations.py", reworded)
+    same = digest_after("families/similarity/equations.py", reworded)
     assert digest_after("reporting/page.py", lambda code: code + b"x = 1\n") == same
-    assert digest_after("kernel/equations.py", lambda code: code.replace(b" * ", b" / ")) != same
+    assert digest_after("families/similarity/equations.py", lambda code: code.replace(b" * ", b" / ")) != same
     assert all(revisions.code_digest(pattern) != revisions.code_digest() for pattern in revisions.EQUATIONS)
 
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from catbayes import InputError, build_model, model_settings
-from catbayes.specification.hierarchy import build_hierarchy
+from catbayes.specification.building import build_hierarchy
 from catbayes.trials import validate
 from designs import small_study
 

@@ -1,5 +1,4 @@
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -11,28 +10,26 @@ import catbayes
 from catbayes.compiled.jit import source_digest
 
 PACKAGE = Path(catbayes.__file__).parent
-COMPILED = r"^@(entry|helper|hot|inline|intrinsic)\b|^from llvmlite"
+SWEEPS, EQUATIONS = "catbayes.inference.mcmc.sweeps", "catbayes.families.similarity.equations"
 
 
-def test_the_cache_follows_every_compiled_module_and_no_other(tmp_path):
-    copy = shutil.copytree(PACKAGE, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+def test_a_cache_follows_all_that_its_machine_code_holds_and_no_more(tmp_path):
+    copy = shutil.copytree(PACKAGE, tmp_path / "catbayes", ignore=shutil.ignore_patterns("__pycache__"))
 
-    def changes_the_digest(path):
-        before = source_digest(copy)
+    def outdated_by(name):
+        before, path = {own: source_digest(own, tmp_path) for own in (SWEEPS, EQUATIONS)}, copy / f"{name}.py"
         path.write_bytes(path.read_bytes() + b"\n# edited\n")
-        return source_digest(copy) != before
+        return {own for own in before if source_digest(own, tmp_path) != before[own]}
 
-    compiled = [path for path in copy.rglob("*.py") if re.search(COMPILED, path.read_text("utf-8"), re.M)]
-    assert copy / "families/similarity/equations.py" in compiled
-    # The last three hold no compiled function, but their constants and options end up in the machine code.
-    for path in [
-        *compiled,
-        copy / "families/similarity/arrays.py",
-        copy / "inference/mcmc/state.py",
-        copy / "compiled/jit.py",
-    ]:
-        assert changes_the_digest(path), path.name
-    assert not changes_the_digest(copy / "evaluation/comparison.py")
+    for name in ("jit", "simd", "arithmetic", "vector_math", "pointers"):
+        assert outdated_by(f"compiled/{name}") == {SWEEPS, EQUATIONS}, name
+    # Some hold no compiled function, but their constants and tuples end up in the machine code.
+    for name in ("moves/transport", "moves/acceptance", "state", "proposals/directions", "proposals/surrogates"):
+        assert outdated_by(f"inference/mcmc/{name}") == {SWEEPS}, name
+    for name in ("arrays", "distances", "evidence", "factorised"):
+        assert outdated_by(f"families/similarity/{name}") == {EQUATIONS}, name
+    assert EQUATIONS in outdated_by("compiled/links")
+    assert not outdated_by("evaluation/comparison")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs HOME")

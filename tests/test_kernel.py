@@ -7,12 +7,10 @@ from numpy.testing import assert_allclose
 
 import catbayes
 from catbayes.compiled import losses as evaluate
+from catbayes.compiled.losses import LOG_LIKELIHOOD, WEIGHTED_SUM
 from catbayes.compiled.simd import aligned
-from catbayes.families.similarity.arrays import LOG_LIKELIHOOD, WEIGHTED_SUM
-from catbayes.families.similarity.equations import workspace
 from catbayes.inference.optimisation import Minimiser
-from catbayes.inference.prediction import unit_probabilities
-from catbayes.specification.hierarchy import build_hierarchy
+from catbayes.specification.building import build_hierarchy
 from catbayes.trials import validate
 from designs import (
     MODELS,
@@ -32,9 +30,9 @@ NO_WEIGHTS = np.empty((0, 0))
 CANARY = -12345.678
 
 
-def guarded(design, layout):
+def guarded(likelihood):
     """A dirty workspace, and the memory on either side of it."""
-    rows, width = workspace(design, layout).shape
+    rows, width = likelihood.workspace(True).shape
     whole = aligned(rows + 2000, width)
     whole[:] = CANARY
     work = whole[1000:-1000]
@@ -82,16 +80,16 @@ def test_probabilities_match_the_oracle(model, data):
 def test_hierarchical_values_and_gradients(model, data):
     case = data.draw(cases(model))
     hierarchy = random_hierarchy(case)
-    arranged, layout = hierarchy.arranged, hierarchy.layout
+    prepared, layout = hierarchy.likelihood, hierarchy.likelihood.layout
     # Eleven vectors fill the lanes once and leave a remainder; some lanes underflow while others do not.
     batch = case.rng.normal(size=(11, len(hierarchy.units), layout.n_coordinates))
     batch[[2, 10], :, hierarchy.coordinates["sensitivity"]] = np.log(2e3)
-    found = np.concatenate(list(unit_probabilities(arranged, layout, batch)))[arranged.row]
-    work, margins = guarded(arranged.design, layout)
-    weights = case.rng.normal(size=arranged.design.row_responses.shape)
+    found = np.concatenate(list(prepared.unit_probabilities(batch)))[prepared.row]
+    work, margins = guarded(prepared)
+    weights = case.rng.normal(size=prepared.row_responses.shape)
 
     def objective(vectors, kind):
-        return evaluate.objectives(arranged.design, layout, 0, kind, weights, vectors, work)
+        return evaluate.objectives(prepared.model(True), 0, np.zeros(len(vectors), int), kind, weights, vectors, work)
 
     for draw in (0, 10):
         values = row_values(hierarchy, batch[draw])
@@ -101,7 +99,7 @@ def test_hierarchical_values_and_gradients(model, data):
             expected = finite_differences(lambda x, kind=kind: objective(x, kind)[0], batch[draw])
             assert_allclose(objective(batch[draw], kind)[1], expected, rtol=1e-5, atol=1e-5)
     for unit in range(len(hierarchy.units)):
-        evaluate.probabilities(arranged.design, layout, unit, batch[:, unit].copy(), work)
+        evaluate.probabilities(prepared.model(), unit, 0, batch[:, unit].copy(), work.reshape(-1, 8))
     assert (np.array(margins) == CANARY).all()
 
 
@@ -112,14 +110,14 @@ def test_hierarchical_values_and_gradients(model, data):
 def test_point_fit_losses_and_gradients(model, loss, data):
     case = data.draw(cases(model))
 
-    def stay_at_the_start(minimiser, unit, starts):
-        minimiser.work, margins = guarded(minimiser.design, minimiser.layout)
+    def stay_at_the_start(minimiser, unit, starts, rng):
+        minimiser.work, margins = guarded(minimiser.likelihood)
         x = minimiser._inside(0.9 * starts[0] + 0.01 * minimiser.span)
         value, gradient = minimiser.loss(unit, x)
         expected = finite_differences(lambda x: minimiser.loss(unit, x)[0], x)
         assert_allclose(gradient, expected, rtol=1e-5, atol=1e-7 * max(1, value))
         assert (np.array(margins) == CANARY).all()
-        return value, x
+        return value, x, 0
 
     modes = [{}, {"by": "segment"}, {"vary": ["attention", MODELS[model][-1]]}]
     options = {**case.options, **modes[case.rng.integers(3)], "free": case.optional}
@@ -142,9 +140,9 @@ def test_gradients_at_zero_attention_and_distance(metric, kernel, monkeypatch):
     oracle, gradients = Oracle(trials, "forgetting_mixture", **options), []
     fixed = {"sensitivity": 3, "prototype_sensitivity": 2, "prototype_share": 0.4, "decay": 1, "lapse": 0.1}
 
-    def at_the_corner(minimiser, unit, starts):
+    def at_the_corner(minimiser, unit, starts, rng):
         gradients.append(minimiser.loss(unit, np.array([1.0, 0.0]))[1] @ [-1, 1])
-        return 0.0, starts[0]
+        return 0.0, starts[0], 0
 
     monkeypatch.setattr(Minimiser, "minimise", at_the_corner)
     catbayes.point_fit(trials, "forgetting_mixture", loss="nll", set=fixed, **options)
@@ -158,7 +156,7 @@ def test_gradients_at_zero_attention_and_distance(metric, kernel, monkeypatch):
 def test_the_random_designs_reach_both_paths(kinds, repeats, tabulated):
     trials = random_trials(np.random.default_rng(0), kinds, repeats=repeats)
     hierarchy = build_hierarchy(trials, catbayes.model_settings("forgetting", traces="latest"))
-    assert (hierarchy.arranged.design.pairs >= 0).all() == tabulated
+    assert (hierarchy.likelihood.data.pairs >= 0).all() == tabulated
 
 
 def test_impossible_responses_are_floored():
@@ -182,17 +180,19 @@ def test_factorised_similarities_and_long_sums_match_the_oracle(n_features, mode
     table["response"], table["feedback"] = rng.choice(list("ABC"), (2, n))
     trials = validate(table.assign(feedback=table["feedback"].where(rng.random(n) < 0.95)))
     hierarchy, oracle = build_hierarchy(trials, catbayes.model_settings(model)), Oracle(trials, model)
-    arranged, layout = hierarchy.arranged, hierarchy.layout
-    assert arranged.design.n_factors == 2**n_features
-    work, margins = guarded(arranged.design, layout)
+    prepared, layout = hierarchy.likelihood, hierarchy.likelihood.layout
+    assert prepared.data.n_factors == 2**n_features
+    work, margins = guarded(prepared)
 
     def objective(vectors):
-        return evaluate.objectives(arranged.design, layout, 0, LOG_LIKELIHOOD, NO_WEIGHTS, vectors, work)
+        return evaluate.objectives(
+            prepared.model(True), 0, np.zeros(len(vectors), int), LOG_LIKELIHOOD, NO_WEIGHTS, vectors, work
+        )
 
     for sensitivity in (5, 400, 1e5):
         vectors = 0.5 * rng.normal(size=(1, layout.n_coordinates))
         vectors[:, hierarchy.coordinates["sensitivity"]] = np.log(sensitivity)
-        found = evaluate.probabilities(arranged.design, layout, 0, vectors, work)[arranged.row, :, 0]
+        found = evaluate.probabilities(prepared.model(), 0, 0, vectors, work.reshape(-1, 8))[prepared.row, :, 0]
         assert_allclose(found, oracle.probabilities(row_values(hierarchy, vectors)), rtol=0, atol=1e-9)
         assert_allclose(objective(vectors)[1], finite_differences(lambda x: objective(x)[0], vectors), 1e-5, 1e-5)
     assert (np.array(margins) == CANARY).all()

@@ -6,13 +6,14 @@ from dataclasses import replace
 import pytest
 
 import catbayes as cb
-from catbayes.specification.hierarchy import build_hierarchy
-from catbayes.specification.lending import OPTIONS, as_written, borrower, lend, loan_of, offered, subsets
+from catbayes.families.registry import OFFERS
+from catbayes.specification.building import build_hierarchy
+from catbayes.specification.lending import as_written, borrower, lend, loan_of, offered, subsets
 from catbayes.specification.variants import resolve_models
 from catbayes.trials import validate
 from designs import small_study
 
-ALL = list(OPTIONS)
+ALL = list(OFFERS)
 SCALED = {"name": "scaled", "model": "exemplar", "free": "response_scaling"}
 
 
@@ -64,7 +65,7 @@ def test_a_variant_knows_its_account_and_equals_what_a_user_would_write(trials, 
     for options in subsets(ALL):
         variant = lend(account, options, trials, joint)
         assert loan_of(variant) == ("forgetting_mixture", options) and borrower(variant) == account
-    written = tomllib.loads("\n".join(as_written(option, trials) for option in ALL))
+    written = tomllib.loads("\n".join(as_written(option, trials, account.family) for option in ALL))
     plain = cb.model_settings("exemplar")
     assert replace(lend(plain, ALL, trials), name="exemplar", lent=()) == cb.model_settings("exemplar", **written)
 

@@ -14,9 +14,9 @@ import pytest
 import xarray as xr
 
 import catbayes as cb
+from catbayes.datasets.demo import demo_trials
 from catbayes.support import outputs
 from catbayes.support.ledger import LOCK
-from catbayes.workflows.analysis import demo_trials
 from test_workers import is_running, wait_for
 
 MODELS = ["prototype", "forgetting"]
@@ -39,12 +39,17 @@ def assert_same_fits(folder, other):
         )
 
 
+def heed_interrupts():
+    """A shell's background jobs, and their children, ignore them."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_a_run_killed_at_several_points_resumes_to_the_same_numbers(quiet, tmp_path):
     out, options = tmp_path / "out", f"--cores 2 --models {','.join(MODELS)} --draws 25 --max-iterations 1".split()
     command, finished = [sys.executable, "-m", "catbayes", "analyse", quiet / "trials.csv", "--out", out, *options], {}
     for landmark, stop in [(LOCK, signal.SIGINT), ("*.nc", signal.SIGTERM), ("figures/*.png", signal.SIGKILL)]:
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=heed_interrupts) as process:
             wait_for(lambda: any(out.glob(landmark)))  # noqa: B023
             process.send_signal(signal.SIGSTOP)
             workers = psutil.Process(process.pid).children(recursive=True)

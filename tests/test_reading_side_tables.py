@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from catbayes.errors import InputError
+from catbayes.families.similarity.prototypes import read_prototypes
 from catbayes.trials import features, read_trials, validate
 from catbayes.trials.messages import ReadingWarning
-from catbayes.trials.side_tables import read_parameters, read_prototypes
+from catbayes.trials.side_tables import read_parameters
 from laboratory import NAMED, assert_holds, read, saved, study
 
 pytestmark = pytest.mark.filterwarnings("error::catbayes.trials.messages.ReadingWarning")

@@ -15,16 +15,16 @@ from scipy.special import softmax
 
 import catbayes
 from catbayes import InputError, ModeStep, build_model
-from catbayes.families.similarity.curves import curve_log_likelihood, curves_for, measure, place_knots
+from catbayes.compiled.pointers import call
 from catbayes.inference.mcmc.moves.delayed_acceptance import DelayedAcceptance
 from catbayes.inference.mcmc.moves.mode_jumps import Mode as PopulationMode
 from catbayes.inference.mcmc.moves.mode_jumps import ModeJumps
 from catbayes.inference.mcmc.moves.population import add_person_effect, log_hyperprior, unit_population
 from catbayes.inference.mcmc.proposals.mixture import log_population
 from catbayes.inference.mcmc.state import Draws, flattened
+from catbayes.inference.mcmc.target import indices
 from catbayes.inference.mcmc.variables import population_variables
 from catbayes.inference.mcmc.warm_up import Sampler
-from catbayes.inference.prediction import unit_probabilities
 from catbayes.trials import validate
 from designs import finite_differences, small_design, small_fit, small_study
 from oracle import Oracle
@@ -72,7 +72,7 @@ def test_the_moves_target_the_models_own_density(priors, within, tolerance):
     model = build_model(trials, "forgetting_mixture", formulas="decay ~ age + segment", priors=priors)
     step, hierarchy = ModeStep(model=model), model.hierarchy
     logp = model.compile_logp(jacobian=False, sum=False, mode=Mode("py", "fast_compile"))
-    sampler = Sampler(hierarchy.arranged.design, hierarchy.layout, step.population, np.random.default_rng(0))
+    sampler = Sampler(hierarchy.likelihood, step.population, np.random.default_rng(0))
     sampler.warm_up()
     gaps = []
     for _ in range(5):
@@ -219,19 +219,16 @@ def test_each_move_keeps_the_posterior(move, within):
         centre = own.args[0] if own.family == "Normal" else 0
         prior[name] = centre + own.args[-1] * (np.abs(prior[name]) if own.family == "HalfNormal" else prior[name])
     units, trials = hierarchy.vectors(prior), hierarchy.trials
-    p = np.concatenate(list(unit_probabilities(hierarchy.arranged, hierarchy.layout, units)))
-    weights = p[hierarchy.arranged.row, trials["response"].cat.codes][trials["response"].notna()].prod(axis=0)
+    p = np.concatenate(list(hierarchy.likelihood.unit_probabilities(units)))
+    weights = p[hierarchy.likelihood.row, trials["response"].cat.codes][trials["response"].notna()].prod(axis=0)
     weights /= weights.sum()
 
     sampler = ModeStep(model=model, rng=0).warmed_up()
     assert bool(len(sampler.tuning.surrogates.forms)) == (move == "surrogates")
     if move in ("delayed acceptance", "extra turns"):
-        curves = curves_for(sampler.design, sampler.layout, sampler.n_units)
-        curves.knots[:] = [
-            2,
-            0.25 if move == "delayed acceptance" else 3,
-        ]  # narrow ones leave the curves far from the truth
-        sampler.emulated = DelayedAcceptance(sampler.design, sampler.layout, sampler.population, curves)
+        emulator = hierarchy.likelihood.emulator(4, sampler.n_units)
+        emulator.curves.knots[:] = [2, 3 if move == "extra turns" else 0.25]  # narrow ones are far from the truth
+        sampler.emulated = DelayedAcceptance(hierarchy.likelihood, sampler.population, emulator)
         sampler.emulated.rate, sampler.costs[0] = 0.5 if move == "delayed acceptance" else 0.2, 0.1
         sampler.advance(50, adapt=True)
     if move == "mode jumps":  # between two unlike parts of the one mode, which every iteration then tries
@@ -255,9 +252,9 @@ def test_each_move_keeps_the_posterior(move, within):
 
 
 @njit
-def on_the_curves(curves, table, unit, x):
+def on_the_curves(emulator, chain, unit, x):
     gradient = np.empty(len(x))
-    return curve_log_likelihood(curves, table, unit, x, True, gradient), gradient
+    return call(emulator, chain, unit, 1, x, gradient)[1], gradient
 
 
 @pytest.mark.parametrize(
@@ -275,18 +272,17 @@ def on_the_curves(curves, table, unit, x):
 def test_curves_follow_the_kernel(model, options):
     """A move on wrong curves would still be exact, but never accepted."""
     step, rng = ModeStep(model=build_model(small_study(), model, **options)), np.random.default_rng(0)
-    design, layout, n_units = step.hierarchy.arranged.design, step.hierarchy.layout, len(step.hierarchy.units)
-    sampler, curves = Sampler(design, layout, step.population, rng), curves_for(design, layout, n_units)
-    tables = DelayedAcceptance(design, layout, step.population, curves).tables
+    likelihood, n_units = step.hierarchy.likelihood, len(step.hierarchy.units)
+    sampler, curves = Sampler(likelihood, step.population, rng), likelihood.emulator(4, n_units)
     here = sampler.reference.mean + 0.4 * rng.normal(size=sampler.state.units.shape)
     there = here.copy()
     there[..., curves.coordinates] += 0.4 * rng.normal(size=(4, n_units, len(curves.coordinates)))
-    place_knots(curves, np.concatenate([here, there]))
-    measure(design, layout, curves, here, list(range(n_units)), sampler.proposals.work, tables)
+    curves.adapt(np.concatenate([here, there]))
+    curves.measure(here)
     changes = sampler.likelihoods(there) - sampler.likelihoods(here)
     assert changes.std() > 0.5
     for (chain, unit), change in np.ndenumerate(changes):
-        own = partial(on_the_curves, curves, tables[chain], unit)
+        own = partial(on_the_curves, curves.routine, chain, unit)
         start, end = (units[chain, unit, curves.coordinates] for units in (here, there))
         assert own(end)[0] - own(start)[0] == pytest.approx(change, abs=0.03)
         np.testing.assert_allclose(own(end)[1], finite_differences(lambda x, own=own: own(x)[0], end), 1e-4, 1e-5)
@@ -296,7 +292,7 @@ def test_curves_do_not_grow_with_pooled_counts():
     sizes = []
     for count in (1, 10_000):
         hierarchy = build_model(small_study().assign(count=count), "exemplar", memory="all").hierarchy
-        curves = curves_for(hierarchy.arranged.design, hierarchy.layout, len(hierarchy.units))
+        curves = hierarchy.likelihood.emulator(4, len(hierarchy.units)).curves
         assert curves.bank_counts.sum() == count * len(hierarchy.trials)
         sizes.append(curves.bank_outcomes.size)
     assert sizes[0] == sizes[1]
@@ -314,17 +310,19 @@ def test_both_readings_of_people_at_chance_get_their_weight():
 
     axis, sds = np.linspace(-10, 10, 201), np.arange(0.05, 4, 0.05)
     grid = np.stack(np.meshgrid(1.8 + axis, -2.2 + axis, indexing="ij"), axis=-1).reshape(-1, 1, 2)
-    arranged, normal = model.hierarchy.arranged, softmax(-0.5 * (axis / sds[:, None]) ** 2, axis=1)
+    prepared, normal = model.hierarchy.likelihood, softmax(-0.5 * (axis / sds[:, None]) ** 2, axis=1)
     log_density = stats.halfnorm.logpdf(sds)[:, None] + stats.halfnorm.logpdf(sds, scale=0.38)
-    for unit, p in enumerate(unit_probabilities(arranged, model.hierarchy.layout, grid.repeat(people, axis=1))):
-        chosen = arranged.design.row_responses[arranged.unit_rows[unit] : arranged.unit_rows[unit + 1]]
+    for unit, p in enumerate(prepared.unit_probabilities(grid.repeat(people, axis=1))):
+        chosen = prepared.row_responses[prepared.unit_rows[unit] : prepared.unit_rows[unit + 1]]
         likelihood = softmax(np.tensordot(chosen, np.log(p), 2)).reshape(len(axis), -1)
         log_density += np.log(normal @ likelihood @ normal.T + 1e-300)
     density = softmax(log_density).sum(axis=0)
     expected = density[sds > 1.3].sum()
 
     sampler = ModeStep(model=model, rng=0).warmed_up()
-    guessing = sampler.fill(sampler.room_for(3000), 3).population[..., sampler.population.lapse_sd] > 1.3
+    guessing = (
+        sampler.fill(sampler.room_for(3000), 3).population[..., indices(model.hierarchy)["lapse_sd"].item()] > 1.3
+    )
     assert 0.02 < expected < 0.98
     assert standard_error(guessing) < 0.03
     assert abs(guessing.mean() - expected) < 3.5 * standard_error(guessing)

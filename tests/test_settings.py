@@ -8,10 +8,12 @@ from click.testing import CliRunner
 from catbayes import InputError, Prior, model_settings
 from catbayes.capacity.settings import Settings as CapacitySettings
 from catbayes.cli import main
-from catbayes.specification.settings import Running, Sampling, Settings
+from catbayes.datasets.demo import demo_trials
+from catbayes.running.options import Running, Sampling
+from catbayes.specification.settings import Settings
 from catbayes.trials import study_text, write_csv
 from catbayes.trials.options import ReadOptions
-from catbayes.workflows.analysis import analyse, demo_trials
+from catbayes.workflows.analysis import analyse
 
 
 @pytest.mark.parametrize(
@@ -20,7 +22,7 @@ from catbayes.workflows.analysis import analyse, demo_trials
         ("gcm", {}, "Unknown model"),
         ("exemplar", {"metrik": "euclidean"}, "Unknown option"),
         ("exemplar", {"metric": "chebyshev"}, "cityblock, euclidean"),
-        ("exemplar", {"free": "decay"}, "Unknown free parameter"),
+        ("exemplar", {"free": "lapse"}, "Unknown free parameter"),
         ("exemplar", {"set": {"decay": 1}}, "has no decay"),
         ("exemplar", {"set": {"sensitivity": "1,5"}}, "one number"),
         ("exemplar", {"set": {"sensitivity": "nan"}}, "finite"),

@@ -15,9 +15,9 @@ from catbayes.evaluation.contest import Contest, Entry
 from catbayes.evaluation.rivals import Rivals
 from catbayes.reporting import fairness
 from catbayes.reporting.findings import Findings
+from catbayes.running.options import Running
 from catbayes.saving.folder import Results
 from catbayes.specification.lending import Loan
-from catbayes.specification.settings import Running, Sampling
 from catbayes.specification.variants import resolve_models
 from catbayes.trials import validate
 from catbayes.workflows.analysis import fit_fairly
@@ -144,7 +144,7 @@ def test_prototypes_that_coincide_are_found():
 
 
 def fairly(trials, folder, models, **options):
-    run = Run(Results(folder), validate(trials), Sampling(), Running(cores=1))
+    run = Run(Results(folder), validate(trials), Running(cores=1))
     with run.analysing(resolve_models(models, options, run.trials), None) as fits:
         return fit_fairly(run, fits)
 

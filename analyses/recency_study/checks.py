@@ -1,14 +1,17 @@
 """Whether Experiment 1's answer would survive a reviewer: recovery, new people, other priors and stronger rivals."""
 
+from typing import Any
+
 import pandas as pd
 import xarray as xr
 
 import catbayes
 from catbayes.claims import Claim, mean_of, share_of
 from catbayes.evaluation.recovery_summary import Recovery
+from catbayes.families.registry import OFFERS
 from catbayes.reporting.checks import add_confusion, add_held_out, add_parameter_recovery, coverage_answer
 from catbayes.reporting.page import Page
-from catbayes.specification.lending import OPTIONS, lend
+from catbayes.specification.lending import lend
 from catbayes.verdict import listed, ranking
 from recency_study.evidence import ALL_FIVE, hierarchical_fits
 from recency_study.study import SCHEDULES, Study
@@ -18,7 +21,7 @@ RECOVERY_PEOPLE, FOLDS, WIDENING = 16, 3, 2.5
 _SOURCE = "Experiment 1"
 
 
-def _options(study: Study) -> dict[str, int]:
+def _options(study: Study) -> dict[str, Any]:
     return study.given("seed", "draws", "max_iterations", "cores")
 
 
@@ -123,7 +126,7 @@ def _rivals(study: Study, page: Page, fits: dict[str, xr.DataTree]) -> list[Clai
         "Exemplar models without forgetting, given response scaling, a changing lapse, or a trace per presentation. "
         "Forgetting is given none of these, so its lead here is a cautious one, and a loss would not count against it."
     )
-    rivals = [lend(catbayes.model_settings("exemplar"), [option], study.experiment(1)) for option in OPTIONS]
+    rivals = [lend(catbayes.model_settings("exemplar"), [option], study.experiment(1)) for option in OFFERS]
     found = catbayes.fit_all(study.experiment(1), study.fits / "rivals", rivals, **_options(study))
     statements = {name: f"Forgetting beats {name}" for name in found}
     return _compare(study, page, "rivals", {name: fits[name] for name in ACCOUNTS} | found, statements)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -36,7 +37,7 @@ class Study:
             self._experiments[number] = trials
         return self._experiments[number]
 
-    def given(self, *names: str) -> dict[str, int]:
+    def given(self, *names: str) -> dict[str, Any]:
         """Those of the named options that have a value."""
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 

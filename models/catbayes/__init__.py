@@ -1,45 +1,17 @@
-"""Hierarchical Bayesian models of category learning."""
+"""Hierarchical Bayesian models of category learning.
 
-from importlib import import_module
-from typing import Any
+The examples in the docstrings begin with:
 
-from catbayes.submodules import submodule
+>>> import catbayes as cb
+>>> trials = cb.simulate(cb.datasets.devraj_design(4, n_trials=56, seed=1), "exemplar", set={"sensitivity": 6}, seed=1)
+>>> fit = cb.fit(trials, "exemplar", draws=100, learning=False)
+"""
+
+import lazy_loader
+
 from catbayes.support.caches import make_room_for_pytensor
 
 make_room_for_pytensor()
 
-# Names load on first use, so that `--help` and input errors do not wait for PyMC.
-_EXPORTS = {
-    "workflows.analysis": ("analyse", "demo"),
-    "evaluation.comparison": ("compare",),
-    "inference.convergence": ("convergence_table",),
-    "errors": ("InputError",),
-    "inference.estimates": ("attention_modes", "contrasts", "participant_estimates", "population_estimates"),
-    "inference.fitting": ("fit",),
-    "evaluation.random_effects": ("model_frequencies",),
-    "evaluation.cross_validation": ("cross_validate",),
-    "specification.pymc_model": ("build_model",),
-    "inference.point_fits": ("losses", "point_fit"),
-    "inference.prediction": ("predict", "simulate"),
-    "specification.priors": ("Prior",),
-    "evaluation.recovery": ("recover",),
-    "reporting.analysis_page": ("report",),
-    "inference.mcmc.step": ("ModeStep",),
-    "workflows.runs": ("fit_all",),
-    "inference.scoring": ("log_likelihood",),
-    "specification.settings": ("model_settings",),
-    "saving.fit_file": ("load", "save", "trials_of"),
-    "trials": ("read_trials", "summarise", "write_csv"),
-}
-__all__ = sorted(name for names in _EXPORTS.values() for name in names)
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _EXPORTS.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    return submodule(__name__, name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+# The names in __init__.pyi load on first use, so that `--help` and input errors do not wait for PyMC.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

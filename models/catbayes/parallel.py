@@ -14,9 +14,9 @@ from tqdm.auto import tqdm
 
 from catbayes.errors import tell
 from catbayes.running.cluster import run_on_cluster
+from catbayes.running.options import Running
 from catbayes.running.revisions import job_stamp, why_outdated
 from catbayes.running.workers import run_in_processes
-from catbayes.specification.settings import Running
 from catbayes.support.atomic import Location, write_bytes
 
 _STAMP = "made_by"
@@ -40,7 +40,7 @@ def run_jobs[Key: Hashable, Result](
     Jobs carry their inputs and return their outputs, so workers need no shared disk. With a `label`,
     a progress bar counts them.
     """
-    where = Running(cores, scheduler)
+    where = Running(cores=cores, scheduler=scheduler)
     workers, alone = where.cores or loky.cpu_count(), {key: partial(_alone, job) for key, job in jobs.items()}
     results: Generator[tuple[Key, Result]]
     if jobs and where.scheduler is not None:

@@ -13,18 +13,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-# Okabe and Ito's palette for the models; Tol's muted one for their variants and for everything else.
-_MODEL_STYLES = {
-    "prototype": ("#E69F00", "s"),
-    "exemplar": ("#56B4E9", "^"),
-    "forgetting": ("#0072B2", "o"),
-    "mixture": ("#D55E00", "D"),
-    "forgetting_mixture": ("#009E73", "v"),
-    "exemplar_scaling": ("#CC79A7", "P"),
-    "exemplar_lapse": ("#999933", "X"),
-    "exemplar_every": ("#332288", "*"),
-    "observed": ("#000000", "o"),
-}
+from catbayes.families.registry import STYLES
+
+# Tol's muted palette, for whatever has no colour in the registry of models.
 _OTHER_STYLES = [
     ("#222222", "o"),
     ("#AA4499", "s"),
@@ -53,7 +44,9 @@ def style() -> Any:
 
 
 def model_style(name: str) -> dict[str, Any]:
-    colour, marker = _MODEL_STYLES.get(name) or _OTHER_STYLES[1 + zlib.crc32(name.encode()) % 5]
+    colour, marker = (STYLES | {"observed": ("#000000", "o")}).get(name) or _OTHER_STYLES[
+        1 + zlib.crc32(name.encode()) % 5
+    ]
     return {"color": colour, "marker": marker}
 
 

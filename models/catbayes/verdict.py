@@ -1,38 +1,15 @@
 """The answer in plain words, computed from the numbers."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import stdtrit
 
-from catbayes.evaluation.comparison import HIGH_PARETO_K, SMALLEST_DIFFERENCE
-from catbayes.families.similarity.memory import build_prototypes
-from catbayes.families.similarity.prepare import codes, counts, label_codes, observed_trials
-from catbayes.specification.settings import Settings
-from catbayes.trials import categories
-from catbayes.trials.feature_space import find_stimuli
-
-
-def listed(items: Iterable[str], most: int = 8) -> str:
-    items = list(items)
-    items = [*items[: most - 1], f"{len(items) - most + 1} more"] if len(items) > most else items
-    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
-
-
-def clearly_worse(table: pd.DataFrame, people: int) -> pd.Series:
-    """Whether each model trails the best by more than noise: its 95% interval over people lies below zero.
-
-    `compare` gives bootstrap-t intervals. A table that has only `dse` gets the t interval for so many `people`.
-    """
-    if "diff_high" in table:
-        high = table["diff_high"]
-    else:
-        high = table["elpd_diff"] + (stdtrit(people - 1, 0.975) if people > 1 else 2.0) * table["dse"]
-    return (table["elpd_diff"] < -SMALLEST_DIFFERENCE) & (high < 0)
+from catbayes.evaluation.comparison import HIGH_PARETO_K, SMALLEST_DIFFERENCE, clearly_worse
+from catbayes.support.wording import listed
+from catbayes.trials.table import observed_trials
 
 
 def carried_leads(table: pd.DataFrame) -> list[str]:
@@ -129,19 +106,3 @@ def inseparable(fits: Mapping[str, xr.DataTree], trials: pd.DataFrame) -> list[s
         for a, b in combinations(p, 2)
         if ((p[a] - p[b]) * np.log(p[a] / p[b])).sum() / 2 < SMALLEST_DIFFERENCE
     ]
-
-
-def coinciding_prototypes(trials: pd.DataFrame, settings: Settings) -> list[str]:
-    """Conditions in which, for most people, two categories end up with the same prototype."""
-    if not isinstance(settings.prototypes, str):
-        return []
-    stimuli, taught, count = find_stimuli(trials), label_codes(trials, "feedback"), counts(trials)
-    final, n_categories, same = replace(settings, memory="all"), len(categories(trials)), []
-    for own in trials.groupby(codes(trials, ["participant", "run"])).indices.values():
-        arguments = (stimuli.of_trial[own], taught[own], count[own], n_categories, final)
-        points, current = build_prototypes(stimuli.points, stimuli.columns, *arguments)
-        pairs = combinations(points[current[0][current[0] >= 0]], 2)
-        condition = trials["condition"].iloc[own[0]] if "condition" in trials else "all"
-        same.append((condition, any(np.abs(a - b).max() < 0.05 * stimuli.scale for a, b in pairs)))
-    share = pd.DataFrame(same).groupby(0)[1].mean()
-    return list(share.index[share > 0.5])

@@ -13,8 +13,8 @@ from catbayes.capacity.task import Task, accuracy, make_task
 from catbayes.capacity.training import curve_epochs, generator, new_network, search, train, width_at
 from catbayes.errors import InputError
 from catbayes.parallel import run_resumably
-from catbayes.saving.files import Location
 from catbayes.saving.fit_file import digest
+from catbayes.support.atomic import Location
 
 NOISES, CAPACITIES, MEASURES = (0.0, 0.25, 0.5, 0.75, 1.0), (0.5, 1.0, 10.0, 100.0), Task._fields
 MAX_REPLICATIONS = 10_000

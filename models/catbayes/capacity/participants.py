@@ -12,10 +12,10 @@ from catbayes.capacity.settings import MAX_WIDTH, Settings, check_levels, check_
 from catbayes.capacity.task import Pairs
 from catbayes.capacity.training import generator, search
 from catbayes.errors import InputError
-from catbayes.families.similarity.prepare import codes, counts, label_codes
 from catbayes.inference.prediction import draw_responses
 from catbayes.trials import categories, validate
 from catbayes.trials.feature_space import find_stimuli
+from catbayes.trials.table import codes, counts, label_codes
 
 RATES = (0.002, 0.003, 0.005, 0.007, 0.01, 0.015, 0.02, 0.03, 0.05, 0.07, 0.1)
 _RUNAWAY = 1e3  # an output this far from targets of 0 and 1 has diverged

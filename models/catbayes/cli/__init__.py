@@ -10,9 +10,10 @@ import click
 
 import catbayes
 from catbayes.cli import options
+from catbayes.cli.catalogue import catalogue_entry
 from catbayes.cli.options import Request
 from catbayes.errors import InputError
-from catbayes.families.parameters import default_models
+from catbayes.families.registry import family_of, known_models
 from catbayes.support.options import Pairs, Text
 
 if TYPE_CHECKING:
@@ -47,7 +48,15 @@ def _print_table(table: "pd.DataFrame") -> None:
 
 
 def _models(request: Request) -> list[Any]:
-    return request.models(lambda: default_models(request.model_options.get("memory")))
+    from catbayes.specification.variants import default_models
+
+    return request.models(
+        lambda: list(dict.fromkeys([*default_models(request.model_options()), *options.defined_models()]))
+    )
+
+
+def _settings(request: Request, models: list[Any] | None) -> dict[str, Any]:
+    return request.model_options(models) | request.run_options
 
 
 def _finish(answer: str, converged: bool, out: str, notes: Sequence[str] = ()) -> None:
@@ -66,7 +75,7 @@ def _finish_analysis(out: str) -> None:
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="catbayes")
 def main() -> None:
-    """Fit and compare prototype, exemplar, forgetting and mixture models of category learning.
+    """Fit and compare models of category learning: the standard ones, and your own.
 
     TRIALS is a text, JSON, Excel, Parquet or R file, several of them, their folder, or a TOML study file.
     The exit status is 0 when done, 2 for bad input, and 3 when results were written but did not converge.
@@ -78,7 +87,7 @@ def main() -> None:
 @options.running
 def demo(out: str, **given: Any) -> None:
     """Simulate a small study and analyse it."""
-    say("Simulating 16 people who follow the forgetting model. The first run also compiles, for about a minute.")
+    say("Simulating 16 people. The first run also compiles, for about a minute.")
     catbayes.demo(out, **options.run_options(given))
     _finish_analysis(out)
 
@@ -104,8 +113,17 @@ def import_study(study: str, experiment: int, source: str | None, out: str, over
     say(f"Wrote {len(trials):,} trials of {trials['participant'].nunique()} people to {out}.")
 
 
+@main.command("models")
+@click.argument("names", nargs=-1)
+@options.define
+def list_models(names: tuple[str, ...]) -> None:
+    """List the models, or those in NAMES, with their parameters, options and sources."""
+    click.echo("\n\n".join(catalogue_entry(family_of(name)) for name in names or known_models()))
+
+
 @main.command()
 @options.trials_argument
+@options.define
 @options.equations
 @options.reading
 def check(**given: Any) -> None:
@@ -113,18 +131,18 @@ def check(**given: Any) -> None:
     request = Request(given)
     trials = request.trials(facts=True, err=False)
 
-    from catbayes.families.similarity.prepare import check_memory
+    from catbayes.families.design import Design
     from catbayes.specification.variants import resolve_models
 
-    check_memory(
-        trials,
-        resolve_models(default_models(request.model_options.get("memory")), request.model_options, trials)[0],
-    )
+    models = _models(request)
+    for settings in resolve_models(models, request.model_options(models), trials):
+        settings.family.refuse_design(Design(trials, settings.options))
 
 
 @main.command()
 @options.trials_argument
 @out_folder
+@options.define
 @options.several_models
 @options.equations
 @options.hierarchy
@@ -134,8 +152,8 @@ def analyse(out: str, **given: Any) -> None:
     """Fit the hierarchical models, compare them and write a report."""
     request = Request(given)
     trials = request.trials(facts=True)
-    settings = request.model_options | request.run_options
-    catbayes.analyse(trials, out, _models(request), source=trials.attrs["source"], **settings)
+    models = _models(request)
+    catbayes.analyse(trials, out, models, source=trials.attrs["source"], **_settings(request, models))
     _finish_analysis(out)
 
 
@@ -143,6 +161,7 @@ def analyse(out: str, **given: Any) -> None:
 @options.trials_argument
 @out_folder
 @click.option("--folds", type=int, default=5, show_default=True, help="How many groups of people to hold out in turn.")
+@options.define
 @options.several_models
 @options.equations
 @options.hierarchy
@@ -151,8 +170,8 @@ def analyse(out: str, **given: Any) -> None:
 def cross_validate(out: str, folds: int, **given: Any) -> None:
     """Compare the models on held-out people, and estimate who uses which."""
     request = Request(given)
-    trials, settings = request.trials(facts=True), request.model_options | request.run_options
-    result = catbayes.cross_validate(trials, out, _models(request), folds=folds, **settings)
+    trials, models = request.trials(facts=True), _models(request)
+    result = catbayes.cross_validate(trials, out, models, folds=folds, **_settings(request, models))
 
     from catbayes.reporting.checks import held_out_answer
 
@@ -168,13 +187,14 @@ def cross_validate(out: str, folds: int, **given: Any) -> None:
     "--truth",
     multiple=True,
     metavar="NAME=VALUE",
-    help="A true typical value or SD: decay=0.7, decay_sd=0.3.",
+    help="A true typical value or SD: lapse=0.1, lapse_sd=0.3.",
 )
 @click.option(
     "--fits",
     metavar="PATH",
     help="Simulate from this saved fit, or folder of them. Default: from the priors.",
 )
+@options.define
 @options.several_models
 @options.equations
 @options.hierarchy
@@ -183,11 +203,11 @@ def cross_validate(out: str, folds: int, **given: Any) -> None:
 def recover(out: str, truth: tuple[str, ...], **given: Any) -> None:
     """Simulate on these sequences and refit, for parameter and model recovery."""
     request = Request(given)
-    trials, settings = request.trials(False, facts=True), request.model_options | request.run_options
+    trials = request.trials(False, facts=True)
     own = {key: given[key] for key in ("datasets", "participants", "fits")}
     models = (request.models(list) or None) if given["fits"] else _models(request)
     result = catbayes.recover(
-        trials, out, models, truth=Pairs(Text(), Text()).typed("--truth", truth), **own, **settings
+        trials, out, models, truth=Pairs(Text(), Text()).typed("--truth", truth), **own, **_settings(request, models)
     )
 
     from catbayes.reporting.checks import recovery_answer
@@ -197,6 +217,7 @@ def recover(out: str, truth: tuple[str, ...], **given: Any) -> None:
 
 @main.command()
 @click.argument("folder", metavar="DIR")
+@options.define
 def report(folder: str) -> None:
     """Write the report again from a folder's saved fits."""
     catbayes.report(folder)
@@ -205,20 +226,26 @@ def report(folder: str) -> None:
 
 @main.command()
 @options.trials_argument
+@options.define
 @options.one_model
 @options.equations
 @options.hierarchy
 @options.reading
 def describe(model: str, **given: Any) -> None:
     """Print a model's parameters, formulas and priors."""
-    from catbayes.specification.hierarchy import build_hierarchy
+    from catbayes.specification.building import build_hierarchy
 
     request = Request(given)
-    click.echo(build_hierarchy(request.trials(False), catbayes.model_settings(model, **request.model_options)))
+    described = build_hierarchy(request.trials(False), catbayes.model_settings(model, **request.model_options([model])))
+    click.echo(described)
+    if described.settings.family.digest:
+        described.check()
+        click.echo(described.likelihood.remark)
 
 
 @main.command()
 @options.trials_argument
+@options.define
 @options.one_model
 @parameters_file
 @options.equations
@@ -227,11 +254,12 @@ def predict(model: str, parameters: str | None, **given: Any) -> None:
     """Print each trial's response probabilities as CSV."""
     request = Request(given)
     trials = request.trials(False)
-    _print_table(catbayes.predict(trials, model, parameters=parameters, **request.model_options))
+    _print_table(catbayes.predict(trials, model, parameters=parameters, **request.model_options([model])))
 
 
 @main.command()
 @options.trials_argument
+@options.define
 @options.one_model
 @parameters_file
 @click.option("--seed", type=click.IntRange(0), help="Default: different responses each time.")
@@ -241,11 +269,12 @@ def simulate(model: str, parameters: str | None, seed: int | None, **given: Any)
     """Print the trials with simulated responses as CSV."""
     request = Request(given)
     trials = request.trials(False)
-    _print_table(catbayes.simulate(trials, model, parameters=parameters, seed=seed, **request.model_options))
+    _print_table(catbayes.simulate(trials, model, parameters=parameters, seed=seed, **request.model_options([model])))
 
 
 @main.command("point-fit")
 @options.trials_argument
+@options.define
 @options.one_model
 @click.option("--loss", type=click.Choice(["sse", "mse", "nll"]), default="mse", show_default=True)
 @click.option("--by", type=click.Choice(["participant", "segment"]), help="Fit each segment apart.")
@@ -259,4 +288,4 @@ def point_fit(model: str, **given: Any) -> None:
     request = Request(given)
     trials = request.trials()
     own = {key: given[key] for key in ("loss", "by", "vary", "starts", "seed")}
-    _print_table(catbayes.point_fit(trials, model, **own, **request.model_options))
+    _print_table(catbayes.point_fit(trials, model, **own, **request.model_options([model])))

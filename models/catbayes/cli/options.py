@@ -2,17 +2,25 @@
 
 import shlex
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from catbayes.cli.study import MODEL_NAMES, MODEL_OPTIONS, Study, checked_study
+from catbayes.cli.study import MODEL_OPTIONS, Study, checked_study, model_names
 from catbayes.errors import InputError
-from catbayes.families.parameters import DEFAULT_MODELS, MODELS
-from catbayes.specification.settings import Running, Sampling, Settings
-from catbayes.support.options import Choice, Flag, Number, Options, Pairs, Several
+from catbayes.families.registry import (
+    BUILT_IN,
+    DEFAULT_MODELS,
+    FLAGGED_OPTIONS,
+    family_of,
+    known_models,
+    run_definitions,
+)
+from catbayes.running.options import Running
+from catbayes.specification.settings import Settings, checked_options
+from catbayes.support.options import Choice, Flag, Number, Pairs, Several, Text, choose
 from catbayes.trials.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -52,11 +60,13 @@ def _section(title: str, options: list[tuple[str, dict[str, Any]]]) -> Decorator
 _FLAGS = {"formulas": "--formula", "priors": "--prior", "learning": "--learning/--no-learning"}
 
 
-def _declared(options: type[Options], names: Iterable[str] | None = None) -> list[tuple[str, dict[str, Any]]]:
+def _flags(
+    declared: Mapping[str, Mapping[str, Any]], names: Iterable[str] | None = None
+) -> list[tuple[str, dict[str, Any]]]:
     """Click only collects the words. They are checked as they would be from Python or a study file."""
     found = []
-    for name in names or options.declared():
-        about = options.declared()[name]
+    for name in names or declared:
+        about = declared[name]
         details = {"help": about["help"], "metavar": about["metavar"]}
         match about["kind"]:
             case Flag():
@@ -72,34 +82,67 @@ def _declared(options: type[Options], names: Iterable[str] | None = None) -> lis
 
 
 _HIERARCHY = ("learning", "formulas", "priors")
-reading = _section("Reading the trials", _declared(ReadOptions))
-equations = _section("The model", _declared(Settings, [name for name in MODEL_OPTIONS if name not in _HIERARCHY]))
-hierarchy = _section("The hierarchy", _declared(Settings, _HIERARCHY))
+reading = _section("Reading the trials", _flags(ReadOptions.declared()))
+_ANY_OPTION = {
+    "multiple": True,
+    "metavar": "NAME=VALUE",
+    "help": "Any option of a model. `catbayes models` lists them.",
+}
+equations = _section(
+    "The model",
+    [
+        *_flags({name: option._asdict() for name, option in FLAGGED_OPTIONS.items()}),
+        ("--option", _ANY_OPTION),
+        *_flags(Settings.declared(), [name for name in MODEL_OPTIONS if name not in _HIERARCHY]),
+    ],
+)
+_DEFINED = "catbayes.defined"
+
+
+def _define(context: click.Context, _: click.Parameter, files: tuple[str, ...]) -> None:
+    context.meta[_DEFINED] = [name for file in files for name in run_definitions(file)]
+
+
+define = click.option(
+    "--define",
+    multiple=True,
+    metavar="FILE",
+    callback=_define,
+    expose_value=False,
+    help="Run this Python file, so that the models it defines can be named.",
+)
+hierarchy = _section("The hierarchy", _flags(Settings.declared(), _HIERARCHY))
 several_models = _section(
     "Models to compare",
     [
         (
             "--models",
-            {"metavar": "NAMES", "help": f"From {', '.join(MODELS)}. Default: {','.join(DEFAULT_MODELS)}."},
+            {"metavar": "NAMES", "help": f"all, or any of {', '.join(BUILT_IN)}. Default: {','.join(DEFAULT_MODELS)}."},
         ),
         (
             "--variant variants",
             {
                 "multiple": True,
                 "metavar": "TEXT",
-                "help": "Add a named variant: 'scaled exemplar --free response_scaling'.",
+                "help": "Add a named variant: 'NAME MODEL --free bias'.",
             },
         ),
     ],
 )
-running = _section("Running", [*_declared(Sampling), *_declared(Running)])
-one_model = click.option("--model", required=True, type=click.Choice(list(MODELS)), help="Which model.")
+running = _section("Running", _flags(Running.declared()))
+one_model = click.option("--model", required=True, metavar="NAME", help=f"One of {', '.join(BUILT_IN)}, or your own.")
 trials_argument = click.argument("trials", nargs=-1, required=True)
 
 
 def _model_options(given: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
     """What was typed wins over the study file."""
     typed = Settings.typed({name: given.get(name) for name in MODEL_OPTIONS})
+    named = Pairs(Text(), Text()).typed("--option", given.get("option", ()))
+    kinds = {name: option.kind for family in known_models().values() for name, option in family.options.items()}
+    for name in named:
+        choose("option of a model:", name, kinds)
+    named = {name: kinds[name].typed(name, text) for name, text in named.items()}
+    typed |= checked_options({name: given.get(name) for name in FLAGGED_OPTIONS} | named)
     merged = {name: written.get(name, {}) | typed[name] for name in ("set", "priors") if name in typed}
     return written | typed | merged
 
@@ -142,9 +185,12 @@ class Request:
             click.echo(text, err=err)
         return trials
 
-    @property
-    def model_options(self) -> dict[str, Any]:
-        return _model_options(self.given, self.study.model)
+    def model_options(self, models: list[Any] | None = None) -> dict[str, Any]:
+        """A study file's options for other models than these are left out."""
+        names = [own["model"] if isinstance(own, dict) else own for own in models or ["all"]]
+        families = known_models().values() if "all" in names else map(family_of, names)
+        taken = {*MODEL_OPTIONS, *(name for family in families for name in family.options)}
+        return _model_options(self.given, {name: own for name, own in self.study.model.items() if name in taken})
 
     @property
     def run_options(self) -> dict[str, Any]:
@@ -152,14 +198,19 @@ class Request:
 
     def models(self, default: Callable[[], list[str]]) -> list[Any]:
         """Variants join the default models, unless a study file lists all its models as variants."""
-        typed = [_parse_variant(text) for text in self.given["variants"]]
-        if self.given["models"] is not None:
-            return [*MODEL_NAMES.check("models", self.given["models"]), *typed]
+        typed = [_parse_variant(text) for text in self.given.get("variants", ())]
+        if self.given.get("models") is not None:
+            return [*model_names(self.given["models"]), *typed]
         named, written = self.study.models, self.study.variants
         if named is None:
             named = [] if written else default()
         return [*named, *written, *typed]
 
 
+def defined_models() -> list[str]:
+    """The names that --define added."""
+    return click.get_current_context().meta.get(_DEFINED, [])
+
+
 def run_options(given: dict[str, Any]) -> dict[str, Any]:
-    return Sampling.typed(given) | Running.typed(given)
+    return Running.typed(given)

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from catbayes.errors import InputError
-from catbayes.families.parameters import MODELS
-from catbayes.specification.settings import Running, Sampling, Settings
-from catbayes.support.options import Choice, Several, choose
+from catbayes.families.registry import DEFAULT_MODELS, FLAGGED_OPTIONS, family_of, known_models
+from catbayes.running.options import Running, Sampling
+from catbayes.specification.settings import Settings, checked_options
+from catbayes.support.options import Several, Text, choose
 
-MODEL_NAMES = Several(Choice(MODELS, "model"))
 # Those that several models can share, and that a command takes.
-MODEL_OPTIONS = [name for name in Settings.declared() if name not in ("model", "name", "lent")]
+MODEL_OPTIONS = [name for name in Settings.declared() if name not in ("name", "lent")]
 
 
 @dataclass
@@ -23,9 +23,18 @@ class Study:
 
 
 def _model_options(written: dict[str, Any], folder: Path) -> dict[str, Any]:
-    if isinstance(file := written.get("prototypes"), str) and file not in ("mean", "modal"):
-        written = written | {"prototypes": str(folder / file)}
-    return Settings.checked(written)
+    written, model = dict(written), {}
+    if "model" in written:
+        model = {"model": family_of(written.pop("model")).name}
+    for name, option in FLAGGED_OPTIONS.items():
+        words = getattr(option.kind, "words", None)
+        if words and isinstance(file := written.get(name), str) and file not in words:
+            written[name] = str(folder / file)
+    return model | checked_options(written)
+
+
+def model_names(given: Any) -> list[str]:
+    return [name if name == "all" else family_of(name).name for name in Several(Text()).check("models", given)]
 
 
 def _checked(tables: dict[str, Any], folder: Path) -> Study:
@@ -37,16 +46,20 @@ def _checked(tables: dict[str, Any], folder: Path) -> Study:
     if not isinstance(variants, list) or not all(isinstance(own, dict) for own in variants):
         raise InputError("Start each variant in the study file with [[variants]], in double brackets.")
     if not all("model" in own for own in variants):
-        raise InputError('Each variant needs a model, such as model = "exemplar".')
+        raise InputError(f'Each variant needs a model, such as model = "{DEFAULT_MODELS[0]}".')
     for name in model:
-        choose("setting under [model]", name, MODEL_OPTIONS)
+        choose(
+            "setting under [model]",
+            name,
+            [*MODEL_OPTIONS, *(key for own in known_models().values() for key in own.options)],
+        )
     for name in analysis:
         choose("setting under [analysis]", name, ["models", *Sampling.declared(), "cores"])
     sampling = {name: value for name, value in analysis.items() if name in Sampling.declared()}
     return Study(
         _model_options(model, folder),
         Sampling.checked(sampling) | Running.checked({"cores": analysis.get("cores")}),
-        list(MODEL_NAMES.check("models", analysis["models"])) if "models" in analysis else None,
+        model_names(analysis["models"]) if "models" in analysis else None,
         [_model_options(own, folder) for own in variants],
     )
 

@@ -1,7 +1,10 @@
 """How functions are compiled, and where the machine code is kept."""
 
 import hashlib
+import re
+import threading
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,36 +14,49 @@ from catbayes.support.caches import cache_folder
 
 # Fused multiply-adds only: the other fast-math flags assume that nothing is ever infinite.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
-_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_HOT = {**_INTERNAL, "_nrt": False}
-
-
-def source_digest(package: Path = Path(__file__).parents[1]) -> str:
-    """A digest of every module that compiles code. numba alone would miss edits to a callee's file."""
-    digest = hashlib.sha256()
-    for path in sorted(package.rglob("*.py")):
-        source = path.read_bytes()
-        if b"catbayes.compiled.jit" in source:
-            digest.update(source)
-    return digest.hexdigest()[:16]
-
-
+INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_HOT = {**INTERNAL, "_nrt": False}
 _CONFIG: Any = numba.config
-_CACHE = str(cache_folder(source_digest(), _CONFIG.CACHE_DIR))
+_CHANGING_CONFIG = threading.Lock()
 
 
-def entry(function: Callable[..., Any]) -> Any:
+def source_digest(module: str, root: Path = Path(__file__).parents[2]) -> str:
+    """Of a module and of all that its machine code can hold. numba alone would miss edits to a callee's file."""
+    sources, waiting = {}, [module]
+    while waiting:
+        path = root.joinpath(*(name := waiting.pop()).split(".")).with_suffix(".py")
+        if name not in sources and path.is_file():
+            text = sources[name] = path.read_text(encoding="utf-8")
+            if re.search(r"^from (catbayes\.compiled\.jit|llvmlite) ", text, re.MULTILINE):
+                for package, names in re.findall(r"^from (catbayes[\w.]*) import ([\w, ]*)", text, re.MULTILINE):
+                    waiting += [package, *(f"{package}.{own.split()[0]}" for own in names.split(",") if own.strip())]
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]
+
+
+@cache
+def code_folder(module: str) -> Path:
+    """Where what this module compiles is kept."""
+    return cache_folder(source_digest(module), _CONFIG.CACHE_DIR)
+
+
+def entry(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, and cache it on disk."""
-    previous, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, _CACHE
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    finally:
-        _CONFIG.CACHE_DIR = previous
+    with _CHANGING_CONFIG:
+        previous, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(code_folder(function.__module__))
+        try:
+            return numba.njit(cache=True, **_OPTIONS | options)(function)
+        finally:
+            _CONFIG.CACHE_DIR = previous
+
+
+def routine(function: Callable[..., Any], allocates: bool = False) -> Any:
+    """Compile and cache a function that is called through its address. See pointers.py."""
+    return entry(function, no_cfunc_wrapper=True, _nrt=allocates)
 
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only compiled code calls."""
-    return numba.njit(**_INTERNAL)(function)
+    return numba.njit(**INTERNAL)(function)
 
 
 def hot(function: Callable[..., Any]) -> Any:

@@ -1,186 +1,74 @@
-"""Two kinds of number that let one set of equations do two jobs, compiled by catbayes.compiled.jit.
+"""Two kinds of number that let one set of equations do two jobs.
 
 `Lanes` holds eight values, so a pass over the trials evaluates eight parameter vectors.
 `Dual` holds one value and its eight partial derivatives, so the same pass gives an exact gradient.
-Both live in SIMD registers, and mix freely with plain floats.
+Both live in SIMD registers, and mix freely with plain floats. arithmetic.py has their operators and functions.
 """
 
 import math
-import operator
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.core.typeconv import Conversion
+from numba.extending import lower_cast, models, register_model
 
 from catbayes.compiled import vector_math as vm
 from catbayes.compiled.vector_math import WIDTH
 
-type Number = Any  # a Lanes or a Dual
+type Number = Any  # a Lanes, a Dual or a float
 type Numbers = Any  # a pointer to a row of them
 
 _DUAL_IR = ir.ArrayType(vm.REALS, 2)  # the derivatives, then the value in every lane
-_FUSE = ("contract",)
+PLAIN = (types.Float, types.Integer, types.Boolean)
 intrinsic: Any = extending.intrinsic  # its stubs wrongly ask callers for the `typing` argument
 
 
-class _NumberType(types.Type):
-    pass
+class NumberType(types.Type):
+    """A plain number converts to either, so `total = 0.0; total += x` has one type."""
+
+    def unify(self, typing: Any, other: Any) -> Any:
+        return self if isinstance(other, PLAIN) else None
+
+    def can_convert_from(self, typing: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, PLAIN) else None
 
 
-LANES, DUAL = _NumberType("Lanes"), _NumberType("Dual")
+LANES, DUAL = NumberType("Lanes"), NumberType("Dual")
 
 
-@register_model(_NumberType)
+@register_model(NumberType)
 class _NumberModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _NumberType) -> None:
+    def __init__(self, manager: Any, kind: NumberType) -> None:
         super().__init__(manager, kind, vm.REALS if kind == LANES else _DUAL_IR)
 
 
-class _Code:
-    """A vector in the code being generated, with Python's operators."""
-
-    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
-        self.builder, self.value = builder, value
-
-    def apply(self, function: Callable[..., ir.Value], *others: "_Code") -> "_Code":
-        return _Code(self.builder, function(self.builder, self.value, *(other.value for other in others)))
-
-    def __add__(self, other: "_Code") -> "_Code":
-        return self.apply(partial(ir.IRBuilder.fadd, flags=_FUSE), other)
-
-    def __sub__(self, other: "_Code") -> "_Code":
-        return self.apply(partial(ir.IRBuilder.fsub, flags=_FUSE), other)
-
-    def __mul__(self, other: "_Code") -> "_Code":
-        return self.apply(partial(ir.IRBuilder.fmul, flags=_FUSE), other)
-
-    def __truediv__(self, other: "_Code") -> "_Code":
-        return self.apply(ir.IRBuilder.fdiv, other)
-
-    def __neg__(self) -> "_Code":
-        return self.apply(partial(ir.IRBuilder.fneg, flags=_FUSE))
-
-    def constant(self, value: float) -> "_Code":
-        return _Code(self.builder, vm.constant(value))
-
-    def above(self, limit: "_Code", then: "_Code | None", otherwise: "_Code | None") -> "_Code":
-        """None stands for zero."""
-        yes, no = ((choice or self.constant(0.0)).value for choice in (then, otherwise))
-        return _Code(
-            self.builder, self.builder.select(self.builder.fcmp_ordered(">", self.value, limit.value), yes, no)
-        )
-
-
-type _Parts = tuple[_Code, _Code | None]  # a value, and its derivatives if it has any
-
-
-def _parts(context: Any, builder: ir.IRBuilder, kind: Any, value: ir.Value) -> _Parts:
+def split(context: Any, builder: ir.IRBuilder, kind: Any, number: ir.Value) -> tuple[ir.Value, ir.Value | None]:
+    """Any number's value in every lane, and its derivatives if it has any."""
     if kind == DUAL:
-        return _Code(builder, builder.extract_value(value, 1)), _Code(builder, builder.extract_value(value, 0))
-    if kind != LANES:
-        value = vm.broadcast(builder, context.cast(builder, value, kind, types.float64))
-    return _Code(builder, value), None
+        return builder.extract_value(number, 1), builder.extract_value(number, 0)
+    return number if kind == LANES else vm.broadcast(builder, context.cast(builder, number, kind, types.float64)), None
 
 
-def _whole(kind: Any, value: _Code, slope: _Code | None) -> ir.Value:
+def join(builder: ir.IRBuilder, kind: Any, value: ir.Value, slope: ir.Value | None) -> ir.Value:
     if kind == LANES:
-        return value.value
-    pair = value.builder.insert_value(_DUAL_IR(ir.Undefined), (slope or value.constant(0.0)).value, 0)
-    return value.builder.insert_value(pair, value.value, 1)
+        return value
+    pair = builder.insert_value(_DUAL_IR(ir.Undefined), vm.constant(0.0) if slope is None else slope, 0)
+    return builder.insert_value(pair, value, 1)
 
 
-def _define(function: Any, rule: Callable[..., _Parts]) -> None:
-    """Teach numba a function of our numbers. The rule takes each argument's value and derivatives."""
-    unary = rule.__code__.co_argcount == 2
-
-    def result(*kinds: Any) -> Any:
-        ours = {kind for kind in kinds if isinstance(kind, _NumberType)}
-        known = all(isinstance(kind, _NumberType | types.Float | types.Integer) for kind in kinds)
-        return ours.pop() if len(ours) == 1 and known else None
-
-    def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        parts = [_parts(context, builder, *pair) for pair in zip(signature.args, values, strict=True)]
-        return _whole(signature.return_type, *rule(*(piece for part in parts for piece in part)))
-
-    type_callable(function)(lambda _: (lambda a: result(a)) if unary else (lambda a, b: result(a, b)))
-    pairs = [(_NumberType, _NumberType), (_NumberType, types.Number), (types.Number, _NumberType)]
-    for kinds in [(_NumberType,)] if unary else pairs:
-        lower_builtin(function, *kinds)(lower)
+def _from_plain(context: Any, builder: ir.IRBuilder, plain: Any, kind: Any, value: ir.Value) -> ir.Value:
+    return join(builder, kind, *split(context, builder, plain, value))
 
 
-def _total(a: _Code | None, b: _Code | None) -> _Code | None:
-    return a + b if a and b else a or b
-
-
-def _add(a: _Code, da: _Code | None, b: _Code, db: _Code | None) -> _Parts:
-    return a + b, _total(da, db)
-
-
-def _subtract(a: _Code, da: _Code | None, b: _Code, db: _Code | None) -> _Parts:
-    return a - b, _total(da, db and -db)
-
-
-def _multiply(a: _Code, da: _Code | None, b: _Code, db: _Code | None) -> _Parts:
-    return a * b, _total(da and da * b, db and db * a)
-
-
-def _divide(a: _Code, da: _Code | None, b: _Code, db: _Code | None) -> _Parts:
-    ratio = a / b
-    slope = _total(da, db and -(db * ratio))
-    return ratio, slope and slope * (b.constant(1.0) / b)
-
-
-def _larger(a: _Code, da: _Code | None, b: _Code, db: _Code | None) -> _Parts:
-    return a.above(b, a, b), (da or db) and a.above(b, da, db)
-
-
-def _negate(a: _Code, da: _Code | None) -> _Parts:
-    return -a, da and -da
-
-
-def _exp(a: _Code, da: _Code | None) -> _Parts:
-    value = a.apply(vm.exp)
-    return value, da and da * value
-
-
-# The root and the logarithm have infinite slopes at zero. Zero is the limit that the equations need.
-def _log(a: _Code, da: _Code | None) -> _Parts:
-    return a.apply(vm.log), da and a.above(a.constant(vm.TINY), da / a, None)
-
-
-def _sqrt(a: _Code, da: _Code | None) -> _Parts:
-    root = a.apply(lambda builder, x: vm.call(builder, "sqrt", x))
-    return root, da and a.above(a.constant(0.0), da / (root + root), None)
-
-
-def larger(a: Number, b: Number) -> Number:
-    """The lane-by-lane maximum."""
-    return max(a, b)
-
-
-_RULES: dict[Callable[..., _Parts], list[Any]] = {
-    _add: [operator.add, operator.iadd],
-    _subtract: [operator.sub, operator.isub],
-    _multiply: [operator.mul, operator.imul],
-    _divide: [operator.truediv],
-    _larger: [larger],
-    _negate: [operator.neg],
-    _exp: [math.exp],
-    _log: [math.log],
-    _sqrt: [math.sqrt],
-}
-for _rule, _functions in _RULES.items():
-    for _function in _functions:
-        _define(_function, _rule)
+for _plain in (*PLAIN, types.IntegerLiteral, types.BooleanLiteral):
+    lower_cast(_plain, NumberType)(_from_plain)
 
 
 def _lower_constant(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-    return _whole(signature.return_type, *_parts(context, builder, types.float64, args[-1]))
+    return context.cast(builder, args[-1], types.float64, signature.return_type)
 
 
 @intrinsic
@@ -204,7 +92,7 @@ def like(typing: Any, number: Any, value: Any) -> Any:
 @intrinsic
 def any_below(typing: Any, number: Any, limit: Any) -> Any:
     def lower(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
-        value = _parts(context, builder, number, args[0])[0].value
+        value = split(context, builder, number, args[0])[0]
         mask = builder.fcmp_ordered("<", value, vm.broadcast(builder, args[1]))
         return cgutils.is_true(builder, builder.bitcast(mask, ir.IntType(WIDTH)))
 
@@ -255,10 +143,11 @@ def short_loop(typing: Any) -> Any:
 
 @intrinsic
 def numbers(typing: Any, array: Any, number: Any) -> Any:
-    """An `aligned` array's memory, seen as a row of numbers of this kind. The caller keeps it alive."""
+    """An `aligned` array's or a pointer's memory, as a row of numbers of this kind. The caller keeps it alive."""
 
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        data = context.make_array(array)(context, builder, args[0]).data
+        is_array = isinstance(array, types.Array)
+        data = context.make_array(array)(context, builder, args[0]).data if is_array else args[0]
         return builder.bitcast(data, context.get_value_type(signature.return_type))
 
     return types.CPointer(number)(array, number), lower

@@ -8,9 +8,9 @@ import xarray as xr
 
 from catbayes.errors import InputError
 from catbayes.evaluation import bootstrap
-from catbayes.families.similarity.prepare import observed_trials
 from catbayes.saving.fit_file import trials_of
 from catbayes.support.options import choose
+from catbayes.trials.table import observed_trials
 
 type Fits = Mapping[str, xr.DataTree] | Iterable[xr.DataTree]
 
@@ -141,3 +141,17 @@ def compare(fits: Fits, by: str | None = None) -> pd.DataFrame:
         )
         parts.append(table.sort_values("elpd_loo", ascending=False, kind="stable"))
     return pd.concat(parts, ignore_index=True)
+
+
+def clearly_worse(table: pd.DataFrame, people: int) -> pd.Series:
+    """Whether each model trails the best by more than noise: its 95% interval over people lies below zero.
+
+    `compare` gives bootstrap-t intervals. A table that has only `dse` gets the t interval for so many `people`.
+    """
+    from scipy.special import stdtrit
+
+    if "diff_high" in table:
+        high = table["diff_high"]
+    else:
+        high = table["elpd_diff"] + (stdtrit(people - 1, 0.975) if people > 1 else 2.0) * table["dse"]
+    return (table["elpd_diff"] < -SMALLEST_DIFFERENCE) & (high < 0)

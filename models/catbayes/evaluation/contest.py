@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from catbayes.evaluation.comparison import gaps_from, gaps_from_best
+from catbayes.evaluation.comparison import clearly_worse, gaps_from, gaps_from_best
 from catbayes.specification.lending import Loan
-from catbayes.verdict import clearly_worse
 
 # In elpd. Equivalent models differ by about this much, so to pick among them would only harvest noise.
 SMALLEST_GAIN = 2

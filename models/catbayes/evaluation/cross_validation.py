@@ -1,8 +1,8 @@
 """How well each model predicts people it has never seen: K-fold cross-validation over participants."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,21 @@ from tqdm.auto import tqdm
 from catbayes.errors import InputError
 from catbayes.evaluation.comparison import gaps_from_best, standard_error
 from catbayes.evaluation.random_effects import model_frequencies
+from catbayes.inference.convergence import summarise_convergence
 from catbayes.inference.mcmc.moves.resampling import redraw_people
 from catbayes.inference.mcmc.proposals.fitting import Proposals
 from catbayes.inference.mcmc.state import State
-from catbayes.inference.mcmc.target import Population, first_units
+from catbayes.inference.mcmc.stopping import sample_until_converged, summed_log_likelihoods
+from catbayes.inference.mcmc.target import Population, first_units, population_of
 from catbayes.inference.mcmc.tuning import reference_for
+from catbayes.inference.mcmc.variables import population_vectors
 from catbayes.inference.mcmc.warm_up import Sampler
-from catbayes.saving.files import Location
-from catbayes.saving.fit_file import data_digest, digest, fit_digest
-from catbayes.saving.folder import Results
-from catbayes.specification.hierarchy import Hierarchy, build_hierarchy
-from catbayes.specification.settings import Sampling, Settings
-from catbayes.specification.variants import resolve_models
+from catbayes.running.options import Sampling
+from catbayes.saving.fit_file import digest, fit_digest
+from catbayes.specification.building import build_hierarchy
+from catbayes.specification.hierarchy import Hierarchy
+from catbayes.specification.settings import Settings
 from catbayes.support.options import whole
-from catbayes.trials import validate
 
 _BATCHES, _POPULATIONS, _AT_ONCE = 8, 128, 16  # independent estimates, and the populations behind each
 _DRAWS = 2  # sets of eight, per population, for a person with one condition
@@ -62,7 +63,7 @@ def integrate(
     """
     vectors = vectors[rng.permutation(len(vectors))[np.arange(_BATCHES * _POPULATIONS) % len(vectors)]]
     reference = reference_for(population, vectors)
-    proposals = Proposals(hierarchy.arranged.design, hierarchy.layout, rng)
+    proposals = Proposals(hierarchy.likelihood, rng)
     proposals.start(reference, units)
     for round_ in range(_ROUNDS):
         proposals.refine(reference, units, proposals.search(reference, units, 256) if round_ in (1, 3) else None)
@@ -75,7 +76,7 @@ def integrate(
         state = State(own.copy(), *(np.zeros((len(own), *shape)) for shape in shapes))
         # Each further condition must agree with the earlier ones, which fewer draws do.
         arguments = (proposals.components, state, _DRAWS * n_units**2, False, proposals.work, rng)
-        rows.append(redraw_people(proposals.design, proposals.layout, population, *arguments)[1][:, people])
+        rows.append(redraw_people(proposals.model, population, *arguments)[1][:, people])
     given = np.concatenate(rows).reshape(_BATCHES, _POPULATIONS, -1)
     batches = np.exp(given - given.max(axis=(0, 1))).mean(axis=1)
     return pd.DataFrame(
@@ -88,26 +89,31 @@ def integrate(
 
 
 def _one_fold(trials: pd.DataFrame, settings: Settings, held: list[str], sampling: Sampling) -> pd.DataFrame:
-    from catbayes.inference.convergence import summarise_convergence
-    from catbayes.inference.mcmc.stopping import sample_until_converged
-    from catbayes.inference.mcmc.target import population_of
-    from catbayes.inference.mcmc.variables import population_vectors
-    from catbayes.specification.pymc_model import model_from
-
     # One hierarchy codes everybody alike. With the held-out people last, the sampler can stop short of them.
     last = trials["participant"].isin(held)
     everyone = build_hierarchy(trials.iloc[np.argsort(last, kind="stable")].reset_index(drop=True), settings)
     n = int((~everyone.units["participant"].isin(held)).sum())
-    design, population = everyone.arranged.design, population_of(model_from(everyone))
-    rng = np.random.default_rng(sampling.seed)
-    sampler = Sampler(design, everyone.layout, first_units(population, n), rng)
+    if not everyone.effects:  # nothing is learned from the others
+        elpd = pd.Series(summed_log_likelihoods(everyone.likelihood)[n:], everyone.units["participant"].iloc[n:])
+        table = elpd.groupby(level=0, sort=False).sum().rename("elpd").reset_index()
+        return table.assign(mc_error=0.0, model=settings.name, converged=True)
+    with everyone.likelihood.explaining():
+        return _refit_and_score(everyone, n, sampling).assign(model=settings.name)
+
+
+def _refit_and_score(everyone: Hierarchy, n: int, sampling: Sampling) -> pd.DataFrame:
+    """The first `n` units are fitted, and the rest are scored."""
+    from catbayes.specification.pymc_model import model_from
+
+    population, rng = population_of(model_from(everyone)), np.random.default_rng(sampling.seed)
+    sampler = Sampler(everyone.likelihood, first_units(population, n), rng)
     sampler.warm_up()
     effects = [replace(e, means=[replace(m, predictors=m.predictors[:n]) for m in e.means]) for e in everyone.effects]
     known = replace(everyone, units=everyone.units.iloc[:n], effects=effects)
     run = sample_until_converged(sampler, known, sampling.draws, sampling.max_iterations, tqdm(disable=True))
     vectors = population_vectors(known, {name: run.posterior[name].values for name in known.priors})
     table = integrate(everyone, population, vectors, np.arange(n, len(everyone.units)), rng)
-    return table.assign(model=settings.name, converged=summarise_convergence(run.diagnostics).shortfall <= 1)
+    return table.assign(converged=summarise_convergence(run.diagnostics).shortfall <= 1)
 
 
 @dataclass
@@ -139,37 +145,14 @@ class HeldOut:
         return bool(self.people["converged"].all())
 
 
-def cross_validate(
-    trials: pd.DataFrame,
-    out: Location | None = None,
-    models: Any = None,
-    *,
-    folds: int = 5,
-    seed: int = Sampling.seed,
-    draws: int = Sampling.draws,
-    max_iterations: int = Sampling.max_iterations,
-    overwrite: bool = False,
-    scheduler: str | None = None,
-    cores: int | None = None,
-    **options: Any,
-) -> HeldOut:
-    """Refit each model without each fold of people, and score all the responses of those held out.
-
-    With `out`, finished folds are saved and reused, and the result gets a section of the report there.
-    """
-    trials, sampling = validate(trials), Sampling(seed, draws, max_iterations)
-    chosen, fold = resolve_models(models, options, trials), assign_folds(trials, folds, seed)
-    jobs = {}
-    for settings in sorted(chosen, key=lambda own: -len(own.estimated)):
+def fold_jobs(
+    trials: pd.DataFrame, models: list[Settings], folds: int, sampling: Sampling
+) -> dict[str, Callable[[], pd.DataFrame]]:
+    """A refit for each model and fold, under a digest of its inputs."""
+    jobs, fold = {}, assign_folds(trials, folds, sampling.seed)
+    for settings in sorted(models, key=lambda own: -len(own.estimated) * own.family.cost):
         build_hierarchy(trials, settings).check()
         for held in (sorted(own.index) for _, own in fold.groupby(fold)):
-            key = digest("held out", fit_digest(trials, settings, sampling), held)
+            key = digest("held out", fit_digest(trials, settings, sampling), settings.family.digest, held)
             jobs[key] = partial(_one_fold, trials, settings, held, sampling)
-    about = {
-        "data_digest": data_digest(trials),
-        "folds": folds,
-        "seed": seed,
-        "simulated": "simulated" in trials,
-    }
-    table = Results.run_check(out, "held_out", jobs, about, overwrite, trials=trials, scheduler=scheduler, cores=cores)
-    return HeldOut(table)
+    return dict(jobs)

@@ -22,7 +22,12 @@ def prior_sensitivity(fit: xr.DataTree) -> pd.DataFrame:
     """
     from arviz_stats import psense
 
-    names = list(fit["prior"].data_vars)
+    names, columns = (
+        list(fit["prior"].data_vars),
+        {"variable": str, "power_scaling": float, "width": float, "unmoved": bool},
+    )
+    if not names:
+        return pd.DataFrame(columns=list(columns)).astype(columns)
     tree = xr.DataTree.from_dict(
         {"posterior": fit["posterior"].to_dataset()[names], "log_prior": fit["log_prior"].to_dataset()}
     )
@@ -35,4 +40,4 @@ def prior_sensitivity(fit: xr.DataTree) -> pd.DataFrame:
         )
         unmoved = (after > 0.8 * before) & (np.abs(end - start) < 0.5 * before)
         rows.append((name, float(scaling[name].max()), (after / before).max(), bool(unmoved.all())))
-    return pd.DataFrame(rows, columns=["variable", "power_scaling", "width", "unmoved"])
+    return pd.DataFrame(rows, columns=list(columns))

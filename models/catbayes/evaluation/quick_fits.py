@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from catbayes.compiled.losses import probabilities
 from catbayes.errors import InputError
-from catbayes.families.similarity.equations import workspace
 from catbayes.saving.fit_file import hierarchy_of, posterior_vectors
-from catbayes.specification.hierarchy import Hierarchy, build_hierarchy
+from catbayes.specification.building import build_hierarchy
+from catbayes.specification.hierarchy import Hierarchy
 from catbayes.specification.lending import borrower, lend, subsets
+from catbayes.trials.table import observed_trials
 
-_STEPS = np.array([0, 1 / 32, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 1.5])  # tried side by side, in one pass of the kernel
+_STEPS = np.array([0, 1 / 32, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 1.5])  # tried side by side, in one pass over the trials
 _MOST_ROUNDS, _SETTLED = 25, 0.02  # the second is the gain in log density per unit at which a fit stops
 _NUDGE, _FLOOR, _DRAWS, _FIRST_SD = 1e-5, 1e-12, 32, 0.5
 
@@ -30,16 +30,17 @@ class Start(NamedTuple):
     values: dict[str, np.ndarray]  # (units, coordinates)
     sds: dict[str, float]
     priors: dict[str, tuple[float, float]]  # mean and SD, which stand for a prior of any family
+    choices: np.ndarray  # (units, 0 or 1): the combination of any discrete ones, which stays put
 
 
 class _Likelihood:
-    def __init__(self, hierarchy: Hierarchy) -> None:
-        self.design, self.layout = hierarchy.arranged.design, hierarchy.layout
-        self.work = workspace(self.design, self.layout)
-        self.responses = np.split(self.design.row_responses, hierarchy.arranged.unit_rows[1:-1])
+    def __init__(self, hierarchy: Hierarchy, choices: np.ndarray) -> None:
+        self.likelihood, self.choices = hierarchy.likelihood, choices
+        self.responses = np.split(self.likelihood.row_responses, self.likelihood.unit_rows[1:-1])
 
     def _probabilities(self, unit: int, vectors: np.ndarray) -> np.ndarray:
-        p = probabilities(self.design, self.layout, unit, np.ascontiguousarray(vectors), self.work)
+        vectors = np.hstack([vectors, np.tile(self.choices[unit], (len(vectors), 1))])
+        p = self.likelihood.predictions(self.likelihood.model(), unit, vectors)
         return p.reshape(-1, len(vectors))
 
     def at(self, vectors: np.ndarray) -> np.ndarray:
@@ -48,7 +49,7 @@ class _Likelihood:
         for unit, responses in enumerate(self.responses):
             chosen = np.flatnonzero(responses)
             found[unit] = responses.ravel()[chosen] @ np.log(self._probabilities(unit, vectors[unit])[chosen] + _FLOOR)
-        return found
+        return np.nan_to_num(found, nan=-np.inf)
 
     def derivatives(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's gradient and Fisher information."""
@@ -66,7 +67,7 @@ class _Likelihood:
 def start_from(fit: xr.DataTree, hierarchy: Hierarchy) -> Start:
     """Each unit starts at its best of a few draws, since a mean could lie between two modes."""
     draws = posterior_vectors(fit, hierarchy, _DRAWS).swapaxes(0, 1)
-    x = draws[np.arange(len(draws)), _Likelihood(hierarchy).at(draws).argmax(axis=1)]
+    x = draws[np.arange(len(draws)), _Likelihood(hierarchy, draws[:, 0, :0]).at(draws).argmax(axis=1)]
 
     def typical(name: str) -> float:
         return float(fit["posterior"][name].mean()) if name in fit["posterior"] else 0.0
@@ -75,6 +76,7 @@ def start_from(fit: xr.DataTree, hierarchy: Hierarchy) -> Start:
         {name: x[:, own] for name, own in hierarchy.coordinates.items()},
         {name: float(np.hypot(typical(f"{name}_sd"), typical(f"{name}_within_sd"))) for name in hierarchy.coordinates},
         {name: (float(fit["prior"][name].mean()), float(fit["prior"][name].std())) for name in hierarchy.priors},
+        x[:, hierarchy.likelihood.size :],
     )
 
 
@@ -91,7 +93,7 @@ class _Population:
                 prior = known.get("lapse_mean" if moved else mean.name) or (0, *mean.prior.numbers)[-2:]
                 columns += [np.outer(column, np.arange(len(self.effect)) == coordinate) for column in mean.predictors.T]
                 priors += [prior] * mean.predictors.shape[1]
-        self.design = np.stack(columns, axis=-1)  # (units, coordinates, coefficients)
+        self.predictors = np.stack(columns, axis=-1)  # (units, coordinates, coefficients)
         self.centre, self.spread = np.array(priors, float).T
         self.sd_scale = np.array(
             [np.hypot(*known.get(f"{e.name}_sd", (0, e.sds[f"{e.name}_sd"].numbers[-1]))) for e in hierarchy.effects]
@@ -101,10 +103,10 @@ class _Population:
         """The coefficients, and the units' modes and covariances, if their log-likelihoods were quadratic."""
         precision = sd[self.effect] ** -2
         own = np.linalg.inv(information + np.diag(precision))
-        weighted = precision[:, None] * self.design
+        weighted = precision[:, None] * self.predictors
         follows = own @ weighted  # how a unit's mode moves with the coefficients
         shared = np.linalg.inv(
-            np.tensordot(weighted, self.design - follows, ((0, 1), (0, 1))) + np.diag(self.spread**-2)
+            np.tensordot(weighted, self.predictors - follows, ((0, 1), (0, 1))) + np.diag(self.spread**-2)
         )
         coefficients = shared @ (np.tensordot(pull, follows, 2) + self.centre / self.spread**2)
         modes = (own @ pull[..., None])[..., 0] + follows @ coefficients
@@ -115,18 +117,18 @@ class _Population:
         coefficients, modes, _ = self.solve(information, pull, sd)
         precision = sd[self.effect] ** -2
         learned = 1 - precision * np.linalg.inv(information + np.diag(precision)).diagonal(0, 1, 2)
-        squares = np.bincount(self.effect, ((modes - self.design @ coefficients) ** 2).sum(axis=0))
+        squares = np.bincount(self.effect, ((modes - self.predictors @ coefficients) ** 2).sum(axis=0))
         return np.sqrt((squares + sd**2) / (np.bincount(self.effect, learned.sum(axis=0)) + (sd / self.sd_scale) ** 2))
 
     def log_density(self, x: np.ndarray, coefficients: np.ndarray, sd: np.ndarray) -> np.ndarray:
         """(units, points), from x (units, points, coordinates) and each point's coefficients."""
-        z = (x - (self.design @ coefficients.T).swapaxes(1, 2)) / sd[self.effect]
+        z = (x - (self.predictors @ coefficients.T).swapaxes(1, 2)) / sd[self.effect]
         return -0.5 * ((z**2).sum(axis=2) + (((coefficients - self.centre) / self.spread) ** 2).sum(axis=1) / len(x))
 
 
 def quick_fit(hierarchy: Hierarchy, start: Start) -> tuple[np.ndarray, Start]:
     """Each unit's approximate elpd, and where the fit ended."""
-    likelihood, population = _Likelihood(hierarchy), _Population(hierarchy, start.priors)
+    likelihood, population = _Likelihood(hierarchy, start.choices), _Population(hierarchy, start.priors)
     x = population.predictors @ population.centre
     for name, own in hierarchy.coordinates.items():
         x[:, own] = start.values.get(name, x[:, own])
@@ -152,11 +154,14 @@ def quick_fit(hierarchy: Hierarchy, start: Start) -> tuple[np.ndarray, Start]:
     # Leaving trials out costs about one nat for each parameter that the data, and not the population, determine.
     elpd = fits[units, best] - (covariance * information).sum(axis=(1, 2))
     values = {name: x[:, own] for name, own in hierarchy.coordinates.items()}
-    return elpd, Start(values, dict(zip(hierarchy.coordinates, sd, strict=True)), start.priors)
+    return elpd, Start(values, dict(zip(hierarchy.coordinates, sd, strict=True)), *start[2:])
 
 
 def screen(fit: xr.DataTree, options: Sequence[str]) -> pd.DataFrame:
-    """Each unit's approximate elpd with every choice among the options, in a column such as `with scaling lapse`."""
+    """Each response's even share of its unit's approximate elpd, with every choice among the options.
+
+    The columns have names such as `with lapse`.
+    """
     fitted = hierarchy_of(fit)
     start, account = start_from(fit, fitted), borrower(fitted.settings)
     found: dict[tuple[str, ...], tuple[np.ndarray, Start]] = {}
@@ -164,9 +169,11 @@ def screen(fit: xr.DataTree, options: Sequence[str]) -> pd.DataFrame:
         try:
             variant = lend(account, chosen, fitted.trials)
             hierarchy = fitted if variant == fitted.settings else build_hierarchy(fitted.trials, variant)
-            _ = hierarchy.layout
+            _ = hierarchy.likelihood
         except InputError:  # with these options, the model would pass a limit on its size
             continue
         simpler = [own for had, own in found.items() if set(had) < set(chosen)]
         found[chosen] = quick_fit(hierarchy, max(simpler, key=lambda own: own[0].sum())[1] if simpler else start)
-    return pd.DataFrame({" ".join(["with", *chosen]): elpd for chosen, (elpd, _) in found.items()})
+    unit = fitted.unit[observed_trials(fitted.trials)]
+    share = 1 / np.bincount(unit)[unit]
+    return pd.DataFrame({" ".join(["with", *chosen]): elpd[unit] * share for chosen, (elpd, _) in found.items()})

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,26 +13,30 @@ import xarray as xr
 
 from catbayes.errors import InputError
 from catbayes.evaluation import truths
-from catbayes.evaluation.recovery_summary import Recovery
+from catbayes.evaluation.comparison import compare
+from catbayes.inference import fitting
 from catbayes.inference.estimates import INTERVAL
-from catbayes.inference.prediction import draw_responses, mean_probabilities
-from catbayes.saving.files import Location
+from catbayes.inference.mcmc.target import population_of, prior_quantiles
+from catbayes.inference.mcmc.variables import population_variables
+from catbayes.inference.prediction import draw_responses
+from catbayes.running.options import Sampling
 from catbayes.saving.fit_file import digest, hierarchy_of, posterior_vectors, settings_of
-from catbayes.saving.folder import Results
-from catbayes.specification.hierarchy import Hierarchy, build_hierarchy
-from catbayes.specification.settings import Sampling, Settings
+from catbayes.specification.building import build_hierarchy
+from catbayes.specification.hierarchy import Hierarchy
+from catbayes.specification.settings import Models, Settings
 from catbayes.specification.variants import resolve_models
 from catbayes.support.options import Checked, Pairs, Text, as_list, whole
-from catbayes.trials import categories, validate
+from catbayes.trials import categories
+from catbayes.trials.table import scored_rows
 
 MAX_DATASETS = 1000
 
 
 def _from_priors(hierarchy: Hierarchy, rng: np.random.Generator) -> truths.Values:
-    from catbayes.inference.mcmc.target import population_of, prior_quantiles
-    from catbayes.inference.mcmc.variables import population_variables
     from catbayes.specification.pymc_model import model_from
 
+    if not hierarchy.effects:
+        return {}
     population = population_of(model_from(hierarchy))
     draw = population_variables(
         hierarchy, prior_quantiles(population, rng.random((1, 1, len(population.prior_pieces))))
@@ -52,7 +56,7 @@ def _people(source: Hierarchy, true: np.ndarray, fitted: Hierarchy, draws: np.nd
         own, found = true[:, source.coordinates[effect.name]], draws[..., fitted.coordinates[effect.name]]
         names = [f"{effect.name}_{label}" for label in source.coords[effect.dim]] if effect.dim else [effect.name]
         for name, weights in zip(names, effect.basis, strict=True):
-            yield _beside_truth(own @ weights, found @ weights, **who, parameter=name)
+            yield _beside_truth(own @ weights, found @ weights, **who, parameter=name, kind=effect.name)
 
 
 def _population(true: truths.Values, posterior: xr.Dataset) -> Iterator[pd.DataFrame]:
@@ -72,16 +76,15 @@ def _one_fit(
     fitted: Settings,
     sampling: Sampling,
 ) -> pd.DataFrame:
-    from catbayes.evaluation.comparison import compare
-    from catbayes.inference.fitting import fit
 
     rng = _generator(sampling.seed, generating.name, dataset, "people")
     source = build_hierarchy(design, generating)
     drawn = _from_priors(source, rng)
     population = {name: np.broadcast_to(given.get(name, value), value.shape) for name, value in drawn.items()}
     true = source.vectors(population | source.new_people(1, rng))
-    trials = draw_responses(design, mean_probabilities(source.arranged, source.layout, true), categories(design), rng)
-    result = fit(trials, fitted, progress=False, **vars(replace(sampling, seed=int(rng.integers(2**31)))))
+    p = source.likelihood.to_simulate(true[0], scored_rows(design), rng)
+    trials = draw_responses(design, p, categories(design), rng)
+    result = fitting.fit(trials, fitted, progress=False, **vars(replace(sampling, seed=int(rng.integers(2**31)))))
     parts = [compare([result], "participant")[["participant", "elpd_loo"]]]
     if fitted.as_dict() == generating.as_dict():
         refitted = hierarchy_of(result)
@@ -97,31 +100,20 @@ def _generator(seed: int, model: str, dataset: int, purpose: str) -> np.random.G
     return np.random.default_rng([seed, dataset, zlib.crc32(f"{model} {purpose}".encode())])
 
 
-def recover(
-    trials: pd.DataFrame,
-    out: Location | None = None,
-    models: Any = None,
-    *,
-    datasets: int = 10,
-    participants: int | None = None,
-    truth: Mapping[str, Any] | None = None,
-    fits: Any = None,
-    seed: int = Sampling.seed,
-    draws: int = Sampling.draws,
-    max_iterations: int = Sampling.max_iterations,
-    overwrite: bool = False,
-    scheduler: str | None = None,
-    cores: int | None = None,
-    **options: Any,
-) -> Recovery:
-    """Simulate `datasets` studies from each model on these sequences, and fit every model to each.
+class Plan(NamedTuple):
+    """What `recover` was asked for."""
 
-    `trials` needs no responses, and `participants` sets how many people take its sequences. A study's population
-    comes from `truth`, such as `{"decay": 0.7, "decay_sd": 0.3}`; then from a posterior draw of `fits` (a results
-    folder, a file or fits), whose models are the default; and otherwise from the priors.
-    With `out`, finished fits are saved and reused, and the result gets a section of the report there.
-    """
-    design, sampling = validate(trials, need_responses=False), Sampling(seed, draws, max_iterations)
+    datasets: int
+    participants: int | None
+    truth: Mapping[str, Any] | None
+    fits: Any
+
+
+def recovery_jobs(
+    design: pd.DataFrame, models: Models, options: Mapping[str, Any], plan: Plan, sampling: Sampling
+) -> tuple[dict[str, Any], dict[str, Any], list[Settings]]:
+    """A fit for each study and model, under a digest of its inputs; what the report says of them; and the models."""
+    datasets, participants, truth, fits = plan
     datasets = whole(1, MAX_DATASETS).check("datasets", datasets)
     truth = Pairs(Text(), Checked(lambda name, value: value)).check("truth", truth or {})
     if participants is not None:
@@ -146,12 +138,12 @@ def recover(
         hierarchy.check()
     for dataset in range(1, datasets + 1):
         for source in generating:
-            rng, hierarchy = _generator(seed, source.name, dataset, "population"), hierarchies[source.name]
+            rng, hierarchy = _generator(sampling.seed, source.name, dataset, "population"), hierarchies[source.name]
             given = truths.posterior_draw(sources[source.name], hierarchy, rng) if sources else {}
             given |= {name: value.squeeze() for name, value in truths.given_values(truth, hierarchy).items()}
             values = {name: value.tolist() for name, value in given.items()}
             for fitted in chosen:
-                key = digest("recovery", data, source.as_dict(), values, dataset, fitted.as_dict(), vars(sampling))
+                key = digest("recovery", data, source, values, dataset, fitted, vars(sampling))
                 jobs[key] = partial(_one_fit, design, source, given, dataset, fitted, sampling)
     origins = ["the given values"] * bool(truth) + ["the fitted models" if sources else "the priors"]
     about = {
@@ -159,7 +151,6 @@ def recover(
         "people": design["participant"].nunique(),
         "generating": [settings.name for settings in generating],
         "models": list(hierarchies),
-        "seed": seed,
+        "seed": sampling.seed,
     }
-    where = {"scheduler": scheduler, "cores": cores}
-    return Recovery(Results.run_check(out, "recovery", jobs, about, overwrite, trials=trials, **where))
+    return jobs, about, chosen

@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from catbayes.evaluation.comparison import gaps_from_best
-from catbayes.verdict import clearly_worse
+from catbayes.evaluation.comparison import clearly_worse, gaps_from_best
 
 _RUN = ["generating", "dataset"]
 

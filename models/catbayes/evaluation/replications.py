@@ -7,11 +7,11 @@ from scipy import sparse
 from scipy.special import rel_entr
 
 from catbayes.evaluation.response_groups import response_groups
-from catbayes.families.similarity.prepare import label_codes, observed_trials
 from catbayes.inference.estimates import INTERVAL
-from catbayes.inference.prediction import draw_choices, unit_probabilities
+from catbayes.inference.prediction import draw_choices
 from catbayes.saving.fit_file import hierarchy_of, posterior_vectors
 from catbayes.trials import categories
+from catbayes.trials.table import label_codes, observed_trials, scored_rows
 
 REPLICATES = 200
 
@@ -37,18 +37,26 @@ class Replications:
         self.fit, self.hierarchy, self.rng = fit, hierarchy_of(fit), np.random.default_rng(fit.attrs["seed"])
         self.trial = observed_trials(self.hierarchy.trials)
         self.observed = label_codes(self.hierarchy.trials, "response")[self.trial]
-        self.table = response_groups(self.hierarchy.trials, self.hierarchy.arranged.stimuli)
+        self.table = response_groups(self.hierarchy.trials, self.hierarchy.design.stimuli)
         self.responses = self._simulate(posterior_vectors(fit, self.hierarchy, REPLICATES))
 
     def _simulate(self, vectors: np.ndarray) -> np.ndarray:
         """(responses, draws)"""
-        arranged = self.hierarchy.arranged
+        likelihood, scored = self.hierarchy.likelihood, scored_rows(self.hierarchy.trials)
         responses = np.empty((len(self.trial), len(vectors)), np.int8)
-        unit_of = pd.Series(self.trial).groupby(self.hierarchy.unit[self.trial]).indices
-        for unit, p in enumerate(unit_probabilities(arranged, self.hierarchy.layout, vectors)):
-            own = unit_of.get(unit, np.zeros(0, int))
-            responses[own] = draw_choices(p[arranged.row[self.trial[own]] - arranged.unit_rows[unit]], self.rng)
+        for unit, own in pd.Series(self.trial).groupby(self.hierarchy.unit[self.trial]).indices.items():
+            p = likelihood.simulated(unit, vectors[:, unit], scored, self.rng)
+            responses[own] = draw_choices(p[likelihood.row[self.trial[own]] - likelihood.unit_rows[unit]], self.rng)
         return responses
+
+    def _possible(self, vectors: np.ndarray) -> np.ndarray:
+        """The posterior leaves out parameters at which the model gives NaN, so the prior does too."""
+        likelihood = self.hierarchy.likelihood
+        for unit in range(likelihood.n_units):
+            failed = np.isnan(likelihood.predictions(likelihood.model(), unit, vectors[:, unit]).sum(axis=(0, 1)))
+            if failed.any() and not failed.all():
+                vectors[failed, unit] = self.rng.choice(vectors[~failed, unit], failed.sum())
+        return vectors
 
     def shares(
         self, by: list[str], target: np.ndarray, responses: np.ndarray | None = None
@@ -70,7 +78,8 @@ class Replications:
     def prior_accuracy(self) -> pd.DataFrame:
         """Quantiles of a participant's accuracy: in studies simulated from the priors, and as observed."""
         prior = {str(name): values.values[0, :REPLICATES] for name, values in self.fit["prior"].data_vars.items()}
-        responses = self._simulate(self.hierarchy.vectors(prior | self.hierarchy.new_people(REPLICATES, self.rng)))
+        people = prior | self.hierarchy.new_people(REPLICATES, self.rng)
+        responses = self._simulate(self._possible(self.hierarchy.vectors(people, REPLICATES)))
         target, measure = self.table["answer"].to_numpy(), "proportion correct"
         if (target < 0).all():  # only transfer trials were scored, and they have no right answer
             target, measure = 0 * target, f"share of {categories(self.hierarchy.trials)[0]} responses"

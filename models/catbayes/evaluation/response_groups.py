@@ -6,21 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.vq import vq
 
-from catbayes.families.similarity.prepare import codes, label_codes, observed_trials
 from catbayes.trials import categories, features
-from catbayes.trials.feature_space import Stimuli
+from catbayes.trials.feature_space import Stimuli, evenly_scaled
 from catbayes.trials.schedules import lags
+from catbayes.trials.table import codes, label_codes, observed_trials
 
 POOLS = ["condition", "phase", "taught_as"]  # response shares are never pooled across these
 _FEWEST_RESPONSES = 10  # for a stimulus to stand alone; a region needs twice as many
 _FINE, _COARSE = 4, 2  # how often a pool of stimuli is halved
 _LONGEST_ERRORS = 20  # in a row; a longer stretch without right/wrong feedback is a test
-
-
-def evenly_scaled(points: np.ndarray) -> np.ndarray:
-    """So that what counts as near does not depend on the features' units."""
-    span = np.ptp(points, axis=0)
-    return points / np.where(span > 0, span, 1)
 
 
 def _phases(trials: pd.DataFrame, follows_response: bool) -> np.ndarray:

@@ -11,12 +11,11 @@ import xarray as xr
 
 from catbayes.evaluation.contest import Contest, Entry
 from catbayes.evaluation.quick_fits import screen
-from catbayes.families.similarity.prepare import observed_trials
 from catbayes.parallel import run_resumably
 from catbayes.saving.fit_file import digest, fit_key, settings_of
-from catbayes.specification.hierarchy import find_units
 from catbayes.specification.lending import Loan, borrower, loan_of, offered
 from catbayes.specification.settings import Settings
+from catbayes.trials.table import observed_trials
 
 
 @dataclass
@@ -70,8 +69,7 @@ class Rivals:
     def contest(self) -> Contest:
         """A quick fit gives only a variant's gain over the most similar sampled one, so most of its error cancels."""
         responses = observed_trials(self.trials)
-        unit = find_units(self.trials)[0][responses]
-        size, exact = np.bincount(unit)[unit], np.zeros(len(unit))
+        exact = np.zeros(len(responses))
         sampled = {
             loan: Entry(loan, name, self.fits[name]["scores"].dataset["elpd_loo"].values[responses], True, exact)
             for name, loan in self.loans.items()
@@ -80,9 +78,7 @@ class Rivals:
         }
         estimated = []
         for account, table in self.screened.items():
-            quick = {
-                Loan(account, tuple(str(key).split()[1:])): own.to_numpy()[unit] / size for key, own in table.items()
-            }
+            quick = {Loan(account, tuple(str(key).split()[1:])): own.to_numpy() for key, own in table.items()}
             anchors = [loan for loan in quick if loan in sampled]
             for loan in [loan for loan in quick if anchors and loan not in sampled]:
                 anchor = anchors[int(np.argmin([len(set(own.options) ^ set(loan.options)) for own in anchors]))]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import logit
 
+from catbayes.compiled.links import LINKS
 from catbayes.errors import InputError
 from catbayes.saving.fit_file import load
 from catbayes.saving.folder import Results
@@ -57,12 +57,6 @@ def posterior_draw(fit: xr.DataTree, hierarchy: Hierarchy, rng: np.random.Genera
 
 def given_values(truth: Mapping[str, Any], hierarchy: Hierarchy) -> Values:
     """A parameter's name gives its typical value on the natural scale; a population variable's, its own value."""
-    links = {
-        "log": np.log,
-        "logit": logit,
-        "softmax": lambda w: np.log(w) - np.log(w).mean(),
-        "identity": lambda x: x,
-    }
     effects = {effect.name: effect for effect in hierarchy.effects}
     values = {}
     for name, text in truth.items():
@@ -72,7 +66,7 @@ def given_values(truth: Mapping[str, Any], hierarchy: Hierarchy) -> Values:
         try:
             with np.errstate(all="ignore"):
                 value = np.array(as_list(text), float)
-                values[variable] = links[effects[name].link](value) if name in effects else value
+                values[variable] = LINKS[effects[name].link].from_natural(value, np) if name in effects else value
         except (TypeError, ValueError):
             raise InputError(f"The true {name} must be numbers, not {text!r}.") from None
         if not np.isfinite(values[variable]).all() or (variable.endswith("_sd") and (value < 0).any()):

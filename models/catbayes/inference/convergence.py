@@ -58,7 +58,10 @@ def diagnose(posterior: xr.Dataset, statistics: tuple[str, ...]) -> xr.Dataset:
 
 def _values(diagnostics: xr.Dataset, statistic: str, of_participants: bool) -> np.ndarray:
     own = [v for v in diagnostics.values() if bool({"participant", "person"} & set(v.dims)) == of_participants]
-    return np.concatenate([v.sel(statistic=statistic).values.ravel() for v in own] or [np.ones(1)])
+    return np.concatenate(
+        [v.sel(statistic=statistic).values.ravel() for v in own]
+        or [np.array([1.0 if statistic == "r_hat" else np.inf])]
+    )
 
 
 def summarise_convergence(diagnostics: xr.Dataset) -> Convergence:
@@ -73,7 +76,12 @@ def summarise_convergence(diagnostics: xr.Dataset) -> Convergence:
 
 
 def convergence_table(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
-    """One row per fit: its worst R-hats and smallest ESS, and whether it converged."""
+    """One row per fit: its worst R-hats and smallest ESS, and whether it converged.
+
+    Examples
+    --------
+    >>> table = cb.convergence_table({"first": fit})
+    """
     rows = []
     for name, fit in fits.items():
         found = summarise_convergence(fit["diagnostics"].to_dataset())

@@ -5,14 +5,12 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.ndimage import gaussian_filter1d
 
-from catbayes.inference.mcmc.variables import INVERSE_LINKS
+from catbayes.compiled.links import LINKS
 from catbayes.saving.fit_file import hierarchy_of
 from catbayes.specification.hierarchy import Effect, Hierarchy
 
 INTERVAL = 0.9
-MINOR_MODE = 0.1  # the least share of the posterior that counts as a competing mode
 _SAMPLE = ("chain", "draw")
 
 
@@ -40,7 +38,7 @@ def _tidy(parts: list[pd.DataFrame], first: list[str], last: list[str]) -> pd.Da
 
 
 def _natural(effect: Effect, draws: xr.DataArray) -> xr.DataArray:
-    return draws.copy(data=INVERSE_LINKS[effect.link](draws.values))
+    return draws.copy(data=LINKS[effect.link].to_natural(draws.values, np))
 
 
 def _condition_means(hierarchy: Hierarchy, effect: Effect, posterior: xr.Dataset) -> xr.DataArray | None:
@@ -56,10 +54,24 @@ def _condition_means(hierarchy: Hierarchy, effect: Effect, posterior: xr.Dataset
     return None
 
 
+def _choices(hierarchy: Hierarchy, fit: xr.DataTree) -> dict[str, xr.DataArray]:
+    """For each discrete choice, whether each draw of each unit has each of its labels."""
+    found = {}
+    for (name, labels), variable in zip(hierarchy.choices.items(), hierarchy.choice_names, strict=True):
+        positions = xr.DataArray(np.arange(len(labels)), {"element": list(map(str, labels))})
+        found[name] = (fit["posterior"].dataset[variable] == positions).astype(float)
+    return found
+
+
 def population_estimates(fit: xr.DataTree) -> pd.DataFrame:
     """Each parameter's `typical` value on its natural scale (the population median), the coefficients of any
     between-person terms, the `sd` between people and any `within_sd` between a person's conditions.
-    All but the first are on the link scale."""
+    Those are on the link scale. A discrete choice has the `share` of these participants who make each.
+
+    Examples
+    --------
+    >>> typical = cb.population_estimates(fit).query("quantity == 'typical'")
+    """
     hierarchy, posterior, parts = hierarchy_of(fit), fit["posterior"].dataset, []
     for effect in hierarchy.effects:
         centre = f"{effect.name}_mean"
@@ -67,11 +79,21 @@ def population_estimates(fit: xr.DataTree) -> pd.DataFrame:
             parts.append(summarise_draws(_natural(effect, draws), parameter=effect.name, quantity="typical"))
         for name in [*(mean.name for mean in effect.means if mean.name != centre), *effect.sds]:
             parts.append(summarise_draws(posterior[name], parameter=effect.name, quantity=name[len(effect.name) + 1 :]))
+    for name, chosen in _choices(hierarchy, fit).items():
+        shares = chosen.groupby(
+            xr.DataArray(hierarchy.units["condition"].to_numpy(object), dims="participant", name="condition")
+        ).mean()
+        parts.append(summarise_draws(shares, parameter=name, quantity="share"))
     return _tidy(parts, ["parameter", "quantity", "condition", "element"], ["mean", "sd", "low", "high"])
 
 
 def contrasts(fit: xr.DataTree) -> pd.DataFrame:
-    """The difference between each pair of conditions' population means, on the link scale."""
+    """The difference between each pair of conditions' population means, on the link scale.
+
+    Examples
+    --------
+    >>> clear = cb.contrasts(fit).query("low > 0 or high < 0")
+    """
     hierarchy, parts = hierarchy_of(fit), []
     for effect in hierarchy.effects:
         if (draws := _condition_means(hierarchy, effect, fit["posterior"].dataset)) is not None:
@@ -84,41 +106,17 @@ def contrasts(fit: xr.DataTree) -> pd.DataFrame:
 
 
 def participant_estimates(fit: xr.DataTree) -> pd.DataFrame:
-    """Each participant's parameters, on their natural scales."""
+    """Each participant's parameters, on their natural scales. For a discrete choice, `mean` is each one's probability.
+
+    Examples
+    --------
+    >>> lapses = cb.participant_estimates(fit).query("parameter == 'lapse'")
+    """
     hierarchy = hierarchy_of(fit)
     parts = [
         summarise_draws(fit["posterior"].dataset[effect.name], parameter=effect.name) for effect in hierarchy.effects
     ]
+    parts += [summarise_draws(own, parameter=name) for name, own in _choices(hierarchy, fit).items()]
     table = _tidy(parts, ["participant", "parameter", "element"], ["mean", "sd", "median", "low", "high"])
     table.insert(1, "condition", table["participant"].map(hierarchy.units["condition"]))
     return table
-
-
-def _deepest_valley(x: np.ndarray) -> tuple[float, float]:
-    """The density at the clearest dip, relative to the lower of the peaks beside it, and where it lies."""
-    counts, edges = np.histogram(x, 40, (x.min() - 1e-9, x.max() + 1e-9))
-    density, below = gaussian_filter1d(counts.astype(float), 1.5), np.cumsum(counts) / len(x)
-    peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
-    depth = np.where(np.minimum(below, 1 - below) >= MINOR_MODE, density / peaks, 1)
-    return depth.min(), edges[depth.argmin() + 1]
-
-
-def attention_modes(fit: xr.DataTree) -> pd.DataFrame:
-    """Participants whose attention has competing modes, with each mode's `share` of the posterior and its weights.
-
-    Two modes compete when each holds a tenth of the draws, the density between them falls below half of the
-    lower peak, and a fifth of all attention would have to move to turn one into the other.
-    """
-    rows = []
-    attention = fit["posterior"].to_dataset().get("attention")
-    names = [] if attention is None else [f"attention_{name}" for name in attention["feature"].values]
-    for own in [] if attention is None else attention.transpose("participant", ...):
-        weights = own.values.reshape(-1, len(names))
-        axes = np.vstack([np.eye(len(names)), np.linalg.eigh(np.cov(weights.T))[1].T[1:][-2:]])
-        (depth, cut), x = min(((_deepest_valley(x), x) for x in axes @ weights.T), key=lambda found: found[0])
-        sides = sorted([weights[x < cut], weights[x >= cut]], key=len, reverse=True)
-        if depth < 0.5 and np.abs(sides[0].mean(axis=0) - sides[1].mean(axis=0)).sum() / 2 >= 0.2:
-            person = own["participant"].item()
-            rows += [(person, mode, len(side) / len(x), *side.mean(axis=0)) for mode, side in enumerate(sides, 1)]
-    kinds = {"participant": "str", "mode": int, "share": float} | dict.fromkeys(names, float)
-    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)

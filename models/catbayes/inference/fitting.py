@@ -11,16 +11,21 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from catbayes.families.similarity.prepare import label_codes, observed_trials
+from catbayes.compiled.losses import COUNT
+from catbayes.errors import tell
 from catbayes.inference.convergence import summarise_convergence
-from catbayes.inference.mcmc.stopping import sample_until_converged
+from catbayes.inference.mcmc.state import CHAINS
+from catbayes.inference.mcmc.stopping import Run, run_without_parameters, sample_until_converged
 from catbayes.inference.mcmc.target import prior_quantiles
-from catbayes.inference.mcmc.variables import population_variables
+from catbayes.inference.mcmc.variables import choice_variables, population_variables
 from catbayes.inference.scoring import trial_scores
+from catbayes.running.options import Sampling
 from catbayes.saving.fit_file import identifying_attributes, pack_trials
-from catbayes.specification.hierarchy import build_hierarchy
-from catbayes.specification.settings import Sampling, Settings, model_settings
+from catbayes.specification.building import build_hierarchy
+from catbayes.specification.hierarchy import Hierarchy
+from catbayes.specification.settings import Model, model_settings
 from catbayes.trials import validate
+from catbayes.trials.table import label_codes, observed_trials
 
 PRIOR_DRAWS = 1000
 _PACKAGES = ("catbayes", "pymc", "pytensor", "arviz", "numba", "numpy", "scipy", "pandas")
@@ -38,9 +43,41 @@ def _log_priors(model: Any, posterior: xr.Dataset) -> xr.Dataset:
     return xr.Dataset(densities, {dim: posterior[dim] for dim in ("chain", "draw")})
 
 
+def _sample(
+    hierarchy: Hierarchy, sampling: Sampling, rng: np.random.Generator, bar: tqdm
+) -> tuple[Run, dict[str, xr.Dataset], dict[str, Any]]:
+    """The run, the fit's groups about its priors, and its attributes about the sampler."""
+    if not hierarchy.effects:
+        run, prior = run_without_parameters(hierarchy, sampling.draws), np.empty((1, PRIOR_DRAWS, 0))
+        return (
+            run,
+            {"prior": population_variables(hierarchy, prior), "log_prior": run.posterior},
+            {"warm_up_iterations": 0},
+        )
+
+    from catbayes.inference.mcmc.step import ModeStep
+    from catbayes.specification.pymc_model import model_from
+
+    model, likelihood = model_from(hierarchy), hierarchy.likelihood
+    step = ModeStep(model=model, rng=rng)
+    sampler = step.warmed_up(bar.update)
+    bar.set_description(f"{hierarchy.settings.name}: sampling")
+    likelihood.failures[COUNT] = 0
+    run = sample_until_converged(sampler, hierarchy, sampling.draws, sampling.max_iterations, bar)
+    facts: dict[str, Any] = {"warm_up_iterations": sampler.iterations - run.iterations}
+    if failures := int(likelihood.failures[COUNT]):
+        facts["failures"] = (
+            f"{hierarchy.settings.name} gave NaN for {failures:,} proposals, so its posterior leaves out such values. "
+            + likelihood.last_failure()
+        )
+        tell(facts["failures"])
+    prior = prior_quantiles(step.population, rng.random((1, PRIOR_DRAWS, len(step.population.prior_pieces))))
+    return run, {"prior": population_variables(hierarchy, prior), "log_prior": _log_priors(model, run.posterior)}, facts
+
+
 def fit(
     trials: pd.DataFrame,
-    model: str | Settings,
+    model: Model,
     *,
     seed: int = Sampling.seed,
     draws: int = Sampling.draws,
@@ -53,6 +90,12 @@ def fit(
     The result holds `draws` evenly spaced draws per chain in `posterior`, their `diagnostics`, each trial's
     LOO and WAIC `scores`, and the `trials`. `attrs["converged"]` is 1 or 0. The same seed gives the same draws.
     `progress` shows a bar on a terminal; a number gives its line.
+
+    Examples
+    --------
+    >>> fit = cb.fit(trials, "exemplar", draws=100, learning=False)
+    >>> fit["posterior"]["lapse"].dims
+    ('chain', 'draw', 'participant')
     """
     started = time.process_time()
     trials, settings = validate(trials), model_settings(model, **options)
@@ -60,35 +103,27 @@ def fit(
     hierarchy = build_hierarchy(trials, settings)
     hierarchy.check()
 
-    from catbayes.inference.mcmc.step import ModeStep
-    from catbayes.specification.pymc_model import model_from
-
-    pymc_model = model_from(hierarchy)
-    step = ModeStep(model=pymc_model, rng=seed)
-    line = None if isinstance(progress, bool) else progress
+    line, rng = None if isinstance(progress, bool) else progress, np.random.default_rng(seed)
     bar = tqdm(desc=f"{settings.name}: warming up", disable=progress is False or None, position=line, leave=False)
-    with threadpool_limits(1), bar:
-        sampler = step.warmed_up(bar.update)
-        bar.set_description(f"{settings.name}: sampling")
-        run = sample_until_converged(sampler, hierarchy, draws, max_iterations, bar)
+    with threadpool_limits(1), bar, hierarchy.likelihood.explaining():
+        run, about_priors, facts = _sample(hierarchy, sampling, rng, bar)
         bar.set_description(f"{settings.name}: leaving out trials")
+        posterior = run.posterior.merge(choice_variables(hierarchy, run.posterior, rng))
+        vectors = hierarchy.vectors({str(name): values.values for name, values in posterior.items()}, CHAINS * draws)
         ess = [run.diagnostics[effect.name].sel(statistic="ess_bulk").mean() for effect in hierarchy.effects]
-        vectors = hierarchy.vectors({str(name): values.values for name, values in run.posterior.items()})
         # Where fewer draws are kept than were judged, they are at best independent.
         most = len(vectors) if draws < run.diagnostics.attrs["draws"] else np.inf
-        scores = trial_scores(hierarchy, vectors, min(float(np.nanmean(ess)), most) / len(vectors))
+        scores = trial_scores(hierarchy, vectors, min(float(np.nanmean(ess or len(vectors))), most) / len(vectors))
 
     observed = label_codes(trials, "response")[observed_trials(trials)]
-    from_prior = prior_quantiles(step.population, step.rng.random((1, PRIOR_DRAWS, len(step.population.prior_pieces))))
     groups = {
-        "posterior": run.posterior,
+        "posterior": posterior,
         "sample_stats": xr.Dataset(
             {"total_log_likelihood": (("chain", "draw"), run.log_likelihood)},
             {dim: run.posterior[dim] for dim in ("chain", "draw")},
         ),
         "observed_data": xr.Dataset({"response": ("observation", observed)}, {"observation": np.arange(len(observed))}),
-        "prior": population_variables(hierarchy, from_prior),
-        "log_prior": _log_priors(pymc_model, run.posterior),
+        **about_priors,
         "diagnostics": run.diagnostics,
         "scores": scores,
         "trials": pack_trials(trials),
@@ -97,7 +132,7 @@ def fit(
     result.attrs = {
         **identifying_attributes(hierarchy, sampling),
         "converged": int(summarise_convergence(run.diagnostics).shortfall <= 1),
-        "warm_up_iterations": sampler.iterations - run.iterations,
+        **facts,
         "kept_iterations": run.iterations,
         "cpu_seconds": time.process_time() - started,
         "versions": json.dumps({package: version(package) for package in _PACKAGES}),

@@ -5,13 +5,13 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from catbayes.errors import InputError
-from catbayes.families.similarity.prepare import codes
 from catbayes.saving.fit_file import level_orders
 from catbayes.trials import categories, features, validate
 from catbayes.trials.cells import labels
 from catbayes.trials.clock import default_segments, run_ids
 from catbayes.trials.columns import RESERVED, find
 from catbayes.trials.messages import quoted
+from catbayes.trials.table import codes
 
 
 def validate_against(fitted: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:

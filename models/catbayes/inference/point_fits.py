@@ -1,28 +1,41 @@
 """Best-fitting parameters per participant or segment, by SSE, MSE or likelihood."""
 
 import zlib
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from catbayes.compiled.losses import SMALLEST_PROBABILITY
+from catbayes.compiled.likelihood import Grouping
+from catbayes.compiled.losses import LOG_LIKELIHOOD, MSE, SMALLEST_PROBABILITY, SSE
 from catbayes.errors import InputError
-from catbayes.families.parameters import PARAMETERS
-from catbayes.families.similarity.arrays import LOG_LIKELIHOOD, MSE, SSE
-from catbayes.families.similarity.prepare import arrange, codes, counts
+from catbayes.families.base import Family
+from catbayes.families.design import Design
+from catbayes.families.parameters import LAPSE, Parameter
 from catbayes.inference.optimisation import Minimiser, Region
 from catbayes.inference.prediction import predict
-from catbayes.specification.layout import Term, build_layout, column_names, sensitivity_unit, set_values
-from catbayes.specification.settings import Settings, model_settings
+from catbayes.specification.layout import (
+    Term,
+    build_likelihood,
+)
+from catbayes.specification.leaks import refuse_leaks
+from catbayes.specification.settings import Model, Settings, model_settings
 from catbayes.support.options import as_list, choose, whole
 from catbayes.trials import categories, features, validate
+from catbayes.trials.table import codes, counts
 
 LOSSES = {"sse": SSE, "mse": MSE, "nll": LOG_LIKELIHOOD}
 
 
 def losses(trials: pd.DataFrame, predicted: pd.DataFrame, loss: str, by: list[str]) -> pd.Series:
-    """The SSE, MSE or NLL of `predict`'s probabilities, within each group of the columns in `by`."""
+    """The SSE, MSE or NLL of `predict`'s probabilities, within each group of the columns in `by`.
+
+    Examples
+    --------
+    >>> predicted = cb.predict(trials, "exemplar", set={"sensitivity": 4})
+    >>> by_person = cb.losses(trials, predicted, "mse", by=["participant"])
+    """
     choose("loss", loss, list(LOSSES))
     trials = validate(trials)
     scored = trials["response"].notna().to_numpy()
@@ -39,23 +52,45 @@ def losses(trials: pd.DataFrame, predicted: pd.DataFrame, loss: str, by: list[st
     return (errors.div(n.groupby(groups).sum(), axis=0) ** 2).sum(axis=1).groupby(level=by).sum() / 2
 
 
-def _starts(blocks: list[tuple[str, slice]], region: Region, n: int, rng: np.random.Generator) -> np.ndarray:
-    starts = np.empty((n, len(region.low)))
-    first: dict[str, slice] = {}
-    for name, own in blocks:
-        if first.setdefault(name, own) != own:  # a parameter that varies starts level across segments
-            starts[:, own] = starts[:, first[name]]
-        elif PARAMETERS[name].per:
-            starts[:, own] = rng.dirichlet(np.full(own.stop - own.start, 0.5 if name == "attention" else 5), n)
-        else:  # small values matter more than their share of the range
-            power = {"prototype_share": 1, "lapse": 4, "response_scaling": 4, "background": 6}.get(name, 2)
-            starts[:, own] = region.high[own] * rng.uniform(0.1, 1, (n, 1)) ** power + 1e-3 * region.high[own]
-    return starts.clip(region.low, region.high)
+class _Space:
+    """The coordinates that are searched. A parameter that varies has a set for each segment."""
+
+    def __init__(self, design: Design, free: list[Parameter], varying: list[str], block_stage: np.ndarray) -> None:
+        self.design, self.free = design, free
+        self.terms: list[Term] = []
+        self.spans: dict[str, list[np.ndarray]] = {own.name: [] for own in free}
+        # Bounds that lie above zero may span many powers of ten, which are best searched evenly.
+        self.logged = {own.name: own.link == "log" and own.bounds_on(design)[0] > 0 for own in free}
+        bounds: list[Any] = []
+        for own in free:
+            width, logged = len(own.column_names(design)), self.logged[own.name]
+            for stage in range(design.trials["segment"].nunique()) if own.name in varying else [None]:
+                weight = 1.0 if stage is None else (block_stage == stage) * 1.0
+                self.terms += [Term(own.name, i, len(bounds) + i, weight, logged) for i in range(width)]
+                self.spans[own.name].append(len(bounds) + np.arange(width))
+                bounds += [np.log(own.bounds_on(design)) if logged else own.bounds_on(design)] * width
+        simplexes = [(span[0], span[-1] + 1) for own in free if own.sums_to_one for span in self.spans[own.name]]
+        low, high = np.reshape(bounds, (-1, 2)).T.astype(float)
+        self.region = Region(low.copy(), high.copy(), np.array(simplexes, int).reshape(-1, 2))
+
+    def starts(self, family: Family, n: int, rng: np.random.Generator) -> np.ndarray:
+        """A parameter that varies starts level across segments."""
+        starts = np.empty((n, len(self.region.low)))
+        for own in self.free:
+            values = family.starts(own, self.design, n, rng)
+            starts[:, self.spans[own.name]] = (np.log(values) if self.logged[own.name] else values)[:, None]
+        return starts.clip(self.region.low, self.region.high)
+
+    def values(self, name: str, vectors: np.ndarray, stage: np.ndarray) -> np.ndarray:
+        """On the natural scale, from a vector and a segment for each row."""
+        spans = np.array(self.spans[name])
+        found = np.take_along_axis(vectors, spans[stage * (len(spans) > 1)], axis=1)
+        return np.exp(found) if self.logged[name] else found
 
 
 def point_fit(
     trials: pd.DataFrame,
-    model: str | Settings,
+    model: Model,
     *,
     loss: str = "mse",
     by: str | None = None,
@@ -66,18 +101,24 @@ def point_fit(
 ) -> pd.DataFrame:
     """Fit each participant by `loss`: "sse", "mse" or "nll".
 
-    `by="segment"` fits each segment apart. `vary="prototype_share"` fits a participant's segments together,
+    `by="segment"` fits each segment apart. `vary="name"` fits a participant's segments together,
     with only that parameter differing, and gives each segment's loss. Memory always carries over.
     `set` fixes parameters. Likelihood fits free the lapse, and add `n`, `aic` and `bic`.
     With `vary`, a fit spans several rows and its `aic` and `bic` stand on the first, so that sums are right.
+
+    Examples
+    --------
+    >>> table = cb.point_fit(trials, "exemplar", loss="nll")
+    >>> predicted = cb.predict(trials, "exemplar", parameters=table)
     """
     trials, settings = validate(trials), model_settings(model, **options)
+    design, family = Design(trials, settings.options), settings.family
     choose("loss", loss, list(LOSSES))
     choose("value of by", by or "participant", ["participant", "segment"])
-    free = [name for name in settings.estimated if name != "lapse" or loss == "nll"]
+    free = [own for own in settings.estimated if own.choices is None and (own.name != LAPSE.name or loss == "nll")]
     varying = as_list(vary or [])
     for name in varying:
-        choose("parameter to vary", name, free)
+        choose("parameter to vary", name, [own.name for own in free])
     if varying and by == "segment":
         raise InputError("With by=segment every parameter varies. Use either by or vary.")
     starts, seed = starts if starts is None else whole(1).check("starts", starts), whole(0).check("seed", seed)
@@ -88,48 +129,38 @@ def point_fit(
     fitted = np.unique(group[scored])  # a group without responses only teaches
     unit = pd.Index(fitted).get_indexer(group)
     segments, segment = np.unique(trials["segment"], return_inverse=True)
-    by_segment = varying or any(name.endswith("_slope") for name in settings.set)
-    arranged = arrange(trials, settings, unit, segment * bool(by_segment))
-
-    blocks, terms = [], []
-    bounds: list[np.ndarray] = []
-    for name in free:
-        width = len(column_names(name, trials))
-        scale = sensitivity_unit(arranged.stimuli, settings) if PARAMETERS[name].in_feature_units else 1
-        for stage in range(len(segments)) if name in varying else [None]:
-            weight = 1.0 if stage is None else (segment[arranged.block_trial] == stage) * 1.0
-            terms += [Term(name, element, len(bounds) + element, weight, False) for element in range(width)]
-            blocks.append((name, slice(len(bounds), len(bounds) + width)))
-            bounds += [np.multiply(PARAMETERS[name].bounds, scale)] * width
-    simplexes = np.array([(own.start, own.stop) for name, own in blocks if PARAMETERS[name].per], int)
-    low, high = np.reshape(bounds, (-1, 2)).T.astype(float)
-    region = Region(low.copy(), high.copy(), simplexes.reshape(-1, 2))
-    values = set_values(trials, settings)
-    minimiser = Minimiser(
-        arranged.design, build_layout(trials, arranged, settings, values, terms), LOSSES[loss], region
-    )
+    grouping = Grouping.of(unit, segment * bool(varying or family.slopes.keys() & settings.set.keys()))
+    space = _Space(design, free, varying, segment[grouping.block_trial])
+    likelihood = build_likelihood(design, settings, grouping, space.terms)
+    refuse_leaks((), trials, family)
+    likelihood.check(lambda: space.starts(family, 3, np.random.default_rng(0))[:, None].repeat(len(fitted), axis=1))
+    minimiser = Minimiser(likelihood, LOSSES[loss], space.region)
 
     table = trials[keys].iloc[np.unique(group, return_index=True)[1][fitted]].reset_index(drop=True)
-    n_free = {name: len(column_names(name, trials)) - bool(PARAMETERS[name].per) for name in free}
+    n_free = {own.name: len(own.column_names(design)) - own.sums_to_one for own in free}
     n_starts = starts or int(np.clip(4 * sum(n_free.values()), 6, 32))
+    n_starts = n_starts if minimiser.smooth else max(2 * n_starts, 16)
     results = []
     for index, key in enumerate(table.itertuples(index=False)):
         # Seeded by name, so that a person's fit does not depend on who else is in the table.
         rng = np.random.default_rng([seed, zlib.crc32(repr(tuple(key)).encode())])
-        results.append(minimiser.minimise(index, _starts(blocks, region, n_starts, rng)))
-    table["loss"] = [value for value, _ in results]
-    vectors = np.array([x for _, x in results])
+        results.append(minimiser.minimise(index, space.starts(family, n_starts, rng), rng))
+    table["loss"], vectors, combination = map(np.array, zip(*results, strict=True))
 
-    cells, cell = np.unique((unit * len(segments) + segment * bool(varying))[scored], return_inverse=True)
-    row, level = np.divmod(cells, len(segments))
+    parts, part = np.unique((unit * len(segments) + segment * bool(varying))[scored], return_inverse=True)
+    row, stage = np.divmod(parts, len(segments))
     if varying:
         table = table.iloc[row].reset_index(drop=True)
-        table.insert(len(keys), "segment", segments[level])
+        table.insert(len(keys), "segment", segments[stage])
     total = table["loss"].copy()
-    for name in [name for name in settings.possible if name in (*free, *values, "lapse")]:
-        own = np.array([np.r_[block] for parameter, block in blocks if parameter == name], int)
-        found = vectors[row[:, None], own[level * (name in varying)]] if name in free else values.get(name, 0.0)
-        table[column_names(name, trials)] = np.broadcast_to(found, (len(table), len(column_names(name, trials))))
+    choices = {own.name: list(own.choices_on(design)) for own in settings.estimated if own.choices is not None}
+    combinations = pd.DataFrame(list(product(*choices.values())), columns=list(choices))
+    for name, own in family.parameters.items():
+        if name in choices:
+            table[name] = combinations[name].to_numpy()[combination[row]]
+        elif name in n_free or name in settings.set or name == LAPSE.name:
+            found = space.values(name, vectors[row], stage) if name in n_free else settings.set.get(name, 0.0)
+            table[own.column_names(design)] = np.broadcast_to(found, (len(table), len(own.column_names(design))))
     if varying:
         table["loss"] = _segment_losses(trials, settings, table, [*keys, "segment"], loss)
     if loss == "nll":
@@ -137,7 +168,7 @@ def point_fit(
         k = sum(
             size * (n_segments if name in varying else 1) for name, size in n_free.items() if name not in settings.idle
         )
-        table["n"] = np.bincount(cell, counts(trials)[scored]).astype(int)
+        table["n"] = np.bincount(part, counts(trials)[scored]).astype(int)
         total = total.mask(pd.Index(row).duplicated())
         table["aic"], table["bic"] = 2 * total + 2 * k, 2 * total + k * np.log(minimiser.n_responses[row])
     order = [codes(table, keys[: 1 + bool(several)])]

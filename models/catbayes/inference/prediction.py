@@ -1,77 +1,78 @@
 """Response probabilities and simulated responses, from given parameters or from a fit."""
 
-from collections.abc import Iterator, Sized
-from typing import Any
+from collections.abc import Sized
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from catbayes.compiled.losses import probabilities
+from catbayes.compiled.likelihood import Grouping, Likelihood
 from catbayes.errors import InputError
-from catbayes.families.parameters import PARAMETERS
-from catbayes.families.similarity.arrays import Layout
-from catbayes.families.similarity.equations import workspace
-from catbayes.families.similarity.prepare import Arranged, arrange, codes, scored_rows
+from catbayes.families.design import Design
 from catbayes.inference.history import extended_trials, validate_against
 from catbayes.saving.fit_file import hierarchy_of, posterior_vectors, trials_of
-from catbayes.specification.hierarchy import Hierarchy, build_hierarchy, find_units
-from catbayes.specification.layout import build_layout, column_names, set_values
-from catbayes.specification.settings import Settings, checked_value, model_settings
+from catbayes.specification.building import build_hierarchy, find_units
+from catbayes.specification.hierarchy import Hierarchy
+from catbayes.specification.layout import build_likelihood
+from catbayes.specification.settings import Model, Settings, model_settings
+from catbayes.support.atomic import Location
 from catbayes.support.options import whole
-from catbayes.trials import categories, validate
+from catbayes.trials import validate
 from catbayes.trials.side_tables import read_parameters
-
-
-def unit_probabilities(arranged: Arranged, layout: Layout, vectors: np.ndarray) -> Iterator[np.ndarray]:
-    """Each unit's (rows, categories, draws), from vectors of shape (draws, units, coordinates)."""
-    work = workspace(arranged.design, layout)
-    for unit in range(vectors.shape[1]):
-        yield probabilities(arranged.design, layout, unit, np.array(vectors[:, unit], order="C"), work)
+from catbayes.trials.table import codes, scored_rows
 
 
 def draw_choices(p: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A category for each row of probabilities, which lie along the second axis."""
-    return (rng.random(p[:, :1].shape) > p[:, :-1].cumsum(axis=1)).sum(axis=1)
+    return (rng.random(p[:, :1].shape) >= p[:, :-1].cumsum(axis=1)).sum(axis=1)
 
 
-def mean_probabilities(arranged: Arranged, layout: Layout, vectors: np.ndarray) -> np.ndarray:
-    """(trials, categories), averaged over the draws."""
-    return np.concatenate([p.mean(axis=2) for p in unit_probabilities(arranged, layout, vectors)])[arranged.row]
-
-
-def _values_by_trial(trials: pd.DataFrame, settings: Settings, source: Any) -> dict[str, np.ndarray]:
-    columns = {name: column_names(name, trials) for name in settings.possible}
-    table = read_parameters(source, trials, [column for own in columns.values() for column in own])
+def _values_by_trial(design: Design, settings: Settings, source: Any) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Also gives the trials that have no row."""
+    declared, trials = settings.family.parameters, design.trials
+    columns = {name: own.column_names(design) for name, own in declared.items()}
+    choices = [name for name, own in declared.items() if own.choices is not None]
+    table = read_parameters(source, trials, [column for own in columns.values() for column in own], choices)
+    unknown = table.isna().any(axis=1).to_numpy()
+    if unknown.any():  # a model still learns there, with its run's nearest values
+        in_time = table.iloc[np.argsort(trials["trial"], kind="stable")]
+        run = codes(trials, ["participant", "run"])[in_time.index]
+        table = in_time.groupby(run).ffill().groupby(run).bfill().ffill().bfill().sort_index()
     values = {}
     for name, own in columns.items():
         if name in settings.set or not (present := set(own) & set(table)):
             continue
         if len(present) < len(own):
             raise InputError(f"The table of parameters needs all of {', '.join(own)}, or none of them.")
-        for row in table[own].dropna().drop_duplicates().to_numpy().tolist():
-            checked_value(name, row)
-        values[name] = table[own].to_numpy() if PARAMETERS[name].per else table[name].to_numpy()
-    return values
+        for row in table[own].drop_duplicates().to_numpy().tolist():
+            declared[name].checked(row[0] if name in choices else row)
+        values[name] = table[own].to_numpy() if declared[name].per else table[name].to_numpy()
+    return values, unknown
 
 
-def _given_probabilities(trials: pd.DataFrame, settings: Settings, parameters: Any) -> np.ndarray:
-    varying = {} if parameters is None else _values_by_trial(trials, settings, parameters)
-    given = [*varying, *settings.set]
-    if missing := [name for name in settings.family.parameters if name not in given]:
+class _Predictor(NamedTuple):
+    likelihood: Likelihood
+    vectors: np.ndarray  # (draws, units, coordinates)
+    rows: np.ndarray  # where the user's trials are, in the likelihood's table
+    labels: list[str]
+    unknown: np.ndarray  # the trials that have no parameters
+
+
+def _from_values(trials: pd.DataFrame, settings: Settings, parameters: Any) -> _Predictor:
+    design, known = Design(trials, settings.options), np.zeros(len(trials), bool)
+    varying, unknown = ({}, known) if parameters is None else _values_by_trial(design, settings, parameters)
+    if missing := [own.name for own in settings.estimated if own.neutral is None and own.name not in varying]:
         raise InputError(
             f"The {settings.model} model needs a value for {' and '.join(missing)}. "
             f"Give it with set= (--set {missing[0]}=...), or in a table of parameters."
         )
-    unit, _ = find_units(trials)
-    arranged = arrange(trials, settings, unit, codes(trials, ["segment"]), tuple(varying))
-    values, unknown = set_values(trials, settings), np.zeros(len(trials), bool)
-    for name, value in varying.items():
-        values[name] = np.nan_to_num(value[arranged.block_trial], nan=0.5)
-        unknown |= np.isnan(value.reshape(len(trials), -1)[:, 0])
-    layout = build_layout(trials, arranged, settings, values, [])
-    p = mean_probabilities(arranged, layout, np.zeros((1, unit.max() + 1, 0)))
-    return np.where(unknown[:, None], np.nan, p)
+    grouping = Grouping.of(find_units(trials, settings.family)[0], codes(trials, ["condition", "segment"]))
+    values = {name: value[grouping.block_trial] for name, value in varying.items()}
+    likelihood = build_likelihood(design, settings, grouping, [], values)
+    vectors = np.zeros((1, likelihood.n_units, 0))
+    likelihood.check(lambda: vectors)
+    return _Predictor(likelihood, vectors, np.arange(len(trials)), design.categories, unknown)
 
 
 def _extended(fitted: Hierarchy, trials: pd.DataFrame) -> Hierarchy:
@@ -98,30 +99,38 @@ def _validated(trials: pd.DataFrame, model: Any) -> pd.DataFrame:
     return validate(trials, need_responses=False)
 
 
-def _probabilities(trials: pd.DataFrame, model: Any, parameters: Any, options: dict, draw: Any = slice(None)) -> Any:
+def _predictor(trials: pd.DataFrame, model: Any, parameters: Any, options: dict[str, Any]) -> _Predictor:
     if not isinstance(model, xr.DataTree):
-        p = _given_probabilities(trials, model_settings(model, **options), parameters)
-        return pd.DataFrame(p, columns=categories(trials))
+        return _from_values(trials, model_settings(model, **options), parameters)
     if parameters is not None or any(_is_given(value) for value in options.values()):
         raise InputError("A fit carries its own settings and parameters; give no others with it.")
     fitted = hierarchy_of(model)
-    hierarchy = _extended(fitted, trials)
-    p = mean_probabilities(hierarchy.arranged, hierarchy.layout, posterior_vectors(model, fitted)[draw])
-    return pd.DataFrame(p[len(fitted.trials) :][: len(trials)], columns=categories(fitted.trials))
+    likelihood, rows = _extended(fitted, trials).likelihood, len(fitted.trials) + np.arange(len(trials))
+    return _Predictor(likelihood, posterior_vectors(model, fitted), rows, fitted.design.categories, rows < 0)
 
 
 def predict(
-    trials: pd.DataFrame, model: str | Settings | xr.DataTree, *, parameters: Any = None, **options: Any
+    trials: pd.DataFrame,
+    model: Model | xr.DataTree,
+    *,
+    parameters: pd.DataFrame | Location | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
     """Each trial's probability of each response: `participant`, any `run`, `trial` and one `p_<label>` per category.
 
-    `model` is a name, with values in `set={"sensitivity": 4}` or in `parameters`, a table shaped like
+    `model` is a name or a defined model, with values in `set` or in `parameters`, a table shaped like
     `point_fit`'s. It may also be a fit, which gives posterior means for any trials of its participants:
     they are put on the fit's scale, and trials that follow or belong to a fitted run have its training in memory.
     A trial without a response needs no row in `parameters`; its probabilities are then empty.
+
+    Examples
+    --------
+    >>> list(cb.predict(trials, "exemplar", set={"sensitivity": 4}))
+    ['participant', 'trial', 'p_A', 'p_B']
     """
     trials = _validated(trials, model)
-    p = _probabilities(trials, model, parameters, options)
+    likelihood, vectors, rows, labels, unknown = _predictor(trials, model, parameters, options)
+    p = pd.DataFrame(np.where(unknown[:, None], np.nan, likelihood.mean_probabilities(vectors)[rows]), columns=labels)
     return pd.concat([trials.filter(["participant", "run", "trial"]), p.add_prefix("p_")], axis=1)
 
 
@@ -142,20 +151,23 @@ def draw_responses(trials: pd.DataFrame, p: np.ndarray, labels: list[str], rng: 
 
 def simulate(
     trials: pd.DataFrame,
-    model: str | Settings | xr.DataTree,
+    model: Model | xr.DataTree,
     *,
-    parameters: Any = None,
-    seed: int | None = None,
+    parameters: pd.DataFrame | Location | None = None,
+    seed: int | np.random.Generator | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """The trial table with simulated responses, and a `simulated` column that says so.
 
     Takes what `predict` takes. From a fit, it uses one posterior draw. Feedback stays as recorded.
+
+    Examples
+    --------
+    >>> simulated = cb.simulate(trials, "exemplar", set={"sensitivity": 4, "lapse": 0.1}, seed=1)
     """
     trials = _validated(trials, model)
-    rng = np.random.default_rng(seed if seed is None else whole(0).check("seed", seed))
-    n_draws = (
-        model["posterior"].sizes["draw"] * model["posterior"].sizes["chain"] if isinstance(model, xr.DataTree) else 1
-    )
-    p = _probabilities(trials, model, parameters, options, [rng.integers(n_draws)])
-    return validate(draw_responses(trials, p.to_numpy(), list(p), rng))
+    rng = np.random.default_rng(seed if isinstance(seed, np.random.Generator | None) else whole(0).check("seed", seed))
+    likelihood, vectors, rows, labels, _ = _predictor(trials, model, parameters, options)
+    wanted = np.isin(np.arange(len(likelihood.row)), rows[scored_rows(trials)])
+    p = likelihood.to_simulate(vectors[rng.integers(len(vectors))], wanted, rng)[rows]
+    return validate(draw_responses(trials, p, labels, rng))

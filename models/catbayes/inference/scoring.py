@@ -4,12 +4,12 @@ import numpy as np
 import xarray as xr
 
 from catbayes.compiled.losses import SMALLEST_PROBABILITY
-from catbayes.families.similarity.prepare import counts, label_codes, observed_trials
-from catbayes.inference.prediction import draw_choices, unit_probabilities
+from catbayes.inference.prediction import draw_choices
 from catbayes.inference.psis import Scores, score
 from catbayes.saving.fit_file import hierarchy_of, posterior_vectors
 from catbayes.specification.hierarchy import Hierarchy
 from catbayes.support.options import as_list, choose
+from catbayes.trials.table import counts, label_codes, observed_trials, scored_rows
 
 _ROWS_AT_ONCE = 128  # so that a batch stays in the processor's cache
 _NUDGE = 1e-12  # in a log-likelihood: above rounding, and far below anything that is reported
@@ -17,12 +17,12 @@ _NUDGE = 1e-12  # in a log-likelihood: above rounding, and far below anything th
 
 def trial_scores(hierarchy: Hierarchy, vectors: np.ndarray, relative_ess: float) -> xr.Dataset:
     """LOO and WAIC for one response of each row of the table, and the posterior mean probabilities."""
-    arranged = hierarchy.arranged
-    chosen = arranged.design.row_responses > 0
+    likelihood = hierarchy.likelihood
+    chosen = likelihood.row_responses > 0
     parts, means = [], []
-    for unit, p in enumerate(unit_probabilities(arranged, hierarchy.layout, vectors)):
+    for unit, p in enumerate(likelihood.unit_probabilities(vectors)):
         means.append(p.mean(axis=2))
-        row, category = np.nonzero(chosen[arranged.unit_rows[unit] : arranged.unit_rows[unit + 1]])
+        row, category = np.nonzero(chosen[likelihood.unit_rows[unit] : likelihood.unit_rows[unit + 1]])
         for start in range(0, len(row), _ROWS_AT_ONCE):
             own = slice(start, start + _ROWS_AT_ONCE)
             parts.append(np.column_stack(score(p[row[own], category[own]].clip(SMALLEST_PROBABILITY), relative_ess)))
@@ -30,11 +30,11 @@ def trial_scores(hierarchy: Hierarchy, vectors: np.ndarray, relative_ess: float)
     table[chosen] = np.concatenate(parts)
     response = label_codes(hierarchy.trials, "response")
     by_trial = np.where(
-        ((response >= 0) & (counts(hierarchy.trials) > 0))[:, None], table[arranged.row, response], np.nan
+        ((response >= 0) & (counts(hierarchy.trials) > 0))[:, None], table[likelihood.row, response], np.nan
     )
     scores = xr.Dataset({name: ("row", values) for name, values in zip(Scores._fields, by_trial.T, strict=True)})
     scores["probability"] = xr.DataArray(
-        np.concatenate(means)[arranged.row],
+        np.concatenate(means)[likelihood.row],
         dims=("row", "category"),
         coords={"category": hierarchy.coords["category"]},
     )
@@ -59,9 +59,14 @@ def log_likelihood(fit: xr.DataTree, participants: str | list[str] | None = None
     """The fit with pointwise `log_likelihood` and `posterior_predictive` groups, for your own ArviZ calls.
 
     It takes 10 bytes per draw and response, so name a few `participants` if memory is short.
+
+    Examples
+    --------
+    >>> import arviz as az
+    >>> loo = az.loo(cb.log_likelihood(fit))
     """
     hierarchy = hierarchy_of(fit)
-    arranged, trial = hierarchy.arranged, observed_trials(hierarchy.trials)
+    likelihood, trial = hierarchy.likelihood, observed_trials(hierarchy.trials)
     people = hierarchy.units["participant"]
     wanted = list(people) if participants is None else [participants] if isinstance(participants, str) else participants
     for name in as_list(wanted):
@@ -72,11 +77,15 @@ def log_likelihood(fit: xr.DataTree, participants: str | list[str] | None = None
     coords = {"chain": posterior["chain"], "draw": posterior["draw"], "observation": kept}
     shape = (posterior.sizes["chain"], posterior.sizes["draw"], len(kept))
     logs, replicated = np.empty(shape), np.empty(shape, np.int16)
-    for unit, p in enumerate(unit_probabilities(arranged, hierarchy.layout, posterior_vectors(fit, hierarchy))):
+    vectors, scored = posterior_vectors(fit, hierarchy), scored_rows(hierarchy.trials)
+    for unit in range(likelihood.n_units):
         if len(own := np.flatnonzero(unit_of == unit)):
-            rows = arranged.row[trial[kept[own]]] - arranged.unit_rows[unit]
+            p = likelihood.probabilities(unit, vectors[:, unit])
+            rows = likelihood.row[trial[kept[own]]] - likelihood.unit_rows[unit]
             chosen = p[rows, response[own]].clip(SMALLEST_PROBABILITY)
             logs[..., own] = _without_ties(np.log(chosen).T.reshape(*shape[:2], -1))
+            if hierarchy.settings.family.depends_on_responses:
+                p = likelihood.simulated(unit, vectors[:, unit], scored, rng)
             replicated[..., own] = draw_choices(p[rows], rng).T.reshape(*shape[:2], -1)
     groups = {name: fit[name].to_dataset() for name in ("posterior", "prior", "log_prior")}
     groups["observed_data"] = fit["observed_data"].to_dataset().isel(observation=kept)

@@ -1,9 +1,5 @@
 """Offline HTML reports."""
 
-from types import ModuleType
+import lazy_loader
 
-from catbayes.submodules import submodule
-
-
-def __getattr__(name: str) -> ModuleType:
-    return submodule(__name__, name)
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["page"])

@@ -8,11 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from catbayes.errors import InputError
-from catbayes.evaluation.comparison import Fits, by_name, compare
+from catbayes.evaluation.comparison import Fits, by_name, clearly_worse, compare
 from catbayes.evaluation.contest import Contest
 from catbayes.evaluation.prior_sensitivity import SENSITIVE
 from catbayes.inference import estimates
 from catbayes.inference.convergence import DEFINITION, convergence_table
+from catbayes.inference.modes import attention_modes
 from catbayes.plots import style
 from catbayes.reporting import fairness, figures
 from catbayes.reporting.answer import add_answer
@@ -21,12 +22,12 @@ from catbayes.reporting.findings import Findings
 from catbayes.reporting.methods import add_methods
 from catbayes.reporting.page import SIMULATED, Page
 from catbayes.reporting.predictions import add_predictions
-from catbayes.saving.files import Location, write_table
+from catbayes.running.options import Running
+from catbayes.saving.files import write_table
 from catbayes.saving.fit_file import hierarchy_of
 from catbayes.saving.folder import Results
-from catbayes.specification.settings import Running
+from catbayes.support.atomic import Location
 from catbayes.trials import summarise
-from catbayes.verdict import clearly_worse
 
 _SHOWN = ["model", "elpd_loo", "se_loo", "elpd_waic", "elpd_diff", "dse", "weight", "p_loo", "high_pareto_k"]
 
@@ -114,7 +115,8 @@ def _comparison(page: Page, found: Findings) -> None:
 
 
 def _parameters(page: Page, found: Findings) -> None:
-    links = {effect.name: effect.link for fit in found.fits.values() for effect in hierarchy_of(fit).effects}
+    effects = [effect for fit in found.fits.values() for effect in hierarchy_of(fit).effects]
+    links = {effect.name: effect.link for effect in effects}
     people = _each(found, estimates.participant_estimates)
     several = people["participant"].nunique() > 1
     if several:
@@ -132,7 +134,7 @@ def _parameters(page: Page, found: Findings) -> None:
             page.table(
                 "contrasts_of_leader",
                 own,
-                f"{caption} tables/contrasts.csv has every model's, and attention.",
+                f"{caption} tables/contrasts.csv has every model's, and the weights.",
             )
     page.section("Participants")
     page.table("participants", people, "Parameter estimates, with 90% intervals.", show=not several)
@@ -142,7 +144,7 @@ def _parameters(page: Page, found: Findings) -> None:
             f"Each participant's posterior median and 90% interval in {found.leader}. tables/participants.csv has all."
         )
         page.figure("participants", figures.participants(own, links), caption)
-    modes = _each(found, estimates.attention_modes)
+    modes = _each(found, attention_modes)
     if len(modes):
         tally = modes.groupby("model", sort=False)["participant"].nunique()
         page.text(
@@ -151,7 +153,7 @@ def _parameters(page: Page, found: Findings) -> None:
             + "). Their mean attention lies between these modes and describes neither, so read the modes instead."
         )
         page.table("attention_modes", modes, "Competing attention modes, and each one's share of the posterior.")
-    elif "attention" in links:
+    elif any((effect.link, effect.dim) == ("softmax", "feature") for effect in effects):
         page.text("No participant has competing attention modes.")
 
 
@@ -181,11 +183,13 @@ def _diagnostics(page: Page, found: Findings) -> None:
         table.rename(columns=lambda c: c.replace("_", " ")),
         f"Converged means that {DEFINITION}.",
     )
-    draws = dict(_slowest(name, fit, level) for name, fit in found.fits.items() for level in (False, True))
+    sampled = {name: fit for name, fit in found.fits.items() if fit["diagnostics"].data_vars}
+    draws = dict(_slowest(name, fit, level) for name, fit in sampled.items() for level in (False, True))
     caption = (
         "Rank plots of each model's worst population and participant parameter. Chains that agree are level at 0.1."
     )
-    page.figure("ranks", figures.ranks(draws), caption)
+    if draws:
+        page.figure("ranks", figures.ranks(draws), caption)
     caption = "Pareto k of each trial. Above the dashed line, its leave-one-out estimate is doubtful."
     caption += " The end bars include all values beyond them."
     page.figure("pareto_k", figures.pareto_k(found.fits), caption)
@@ -241,13 +245,17 @@ def report(
     """Write `report.html`, its tables and its figures, and give the page's path.
 
     `fits` is a folder that `analyse` wrote, or fits of the same data, which need `out`.
+
+    Examples
+    --------
+    >>> page = cb.report("results")  # doctest: +SKIP
     """
     if isinstance(fits, str | Path):
         out, fits = out or fits, Results(fits).fits()
     elif out is None:
         raise InputError("Say where to write the report: report(fits, 'results').")
     named, results = by_name(fits), Results(out)  # type: ignore[arg-type]
-    with results.reporting(named, Running(cores, overwrite=overwrite).overwrite):
+    with results.reporting(named, Running(cores=cores, overwrite=overwrite).overwrite):
         found = Findings(named, results.saved, {"cores": cores})
         path = write_report(found, results)
         results.record(named, found.answer, winner=found.winner, cautions=found.cautions)

@@ -3,11 +3,12 @@
 from catbayes import verdict
 from catbayes.evaluation.comparison import SMALLEST_DIFFERENCE
 from catbayes.evaluation.prior_sensitivity import SENSITIVE
+from catbayes.families.design import Design
 from catbayes.inference.convergence import convergence_table
 from catbayes.reporting import fairness
 from catbayes.reporting.findings import Findings
 from catbayes.reporting.page import Page
-from catbayes.verdict import listed
+from catbayes.support.wording import listed
 
 
 def _trust(found: Findings) -> list[str]:
@@ -23,10 +24,14 @@ def _trust(found: Findings) -> list[str]:
     best = {account: found.fits[entry.name] for account, entry in found.overall.best.items()}
     if pairs := verdict.inseparable(best, found.trials):
         notes.append(f"As fitted, this design cannot separate {listed(pairs)}: their predictions are almost the same.")
-    with_prototypes = [settings for settings in found.settings.values() if settings.family.prototypes]
-    if with_prototypes and (conditions := verdict.coinciding_prototypes(found.trials, with_prototypes[0])):
-        where = "" if conditions == ["all"] else f" in condition{'s' * (len(conditions) > 1)} {listed(conditions)}"
-        notes.append(f"Two categories' prototypes coincide{where}, so prototypes can only guess between them there.")
+    said = (own.family.notes(Design(found.trials, own.options)) for own in found.rivals.accounts.values())
+    notes += dict.fromkeys(note for own in said for note in own)
+    if sequential := [name for name, own in found.rivals.accounts.items() if own.family.depends_on_responses]:
+        notes.append(
+            f"In {listed(sequential)}, predictions depend on the person's earlier responses. Each leave-one-out term "
+            "then scores the next response given those, which a model that ignores them cannot use. "
+            "`cross-validate` scores whole people exactly."
+        )
     for model, own in found.sensitivity.groupby("model", sort=False):
         if own["unmoved"].any():
             notes.append(f"In {model}, {listed(own['variable'][own['unmoved']])} hardly moved from the prior.")

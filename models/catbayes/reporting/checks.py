@@ -9,7 +9,8 @@ from catbayes.plots import model_style, panels, style
 from catbayes.reporting import figures
 from catbayes.reporting.page import SIMULATED, Page
 from catbayes.saving.folder import Results
-from catbayes.verdict import listed, ranking
+from catbayes.support.wording import listed
+from catbayes.verdict import ranking
 
 _CONFIDENT = 0.95
 
@@ -76,7 +77,7 @@ def recovery_answer(result: Recovery) -> str:
 
 
 def _scatter(estimates: pd.DataFrame, model: str) -> Figure:
-    kinds = estimates["parameter"].str.replace(r"^(attention|bias)_.*", r"\1", regex=True)
+    kinds = estimates.get("kind", estimates["parameter"]).fillna(estimates["parameter"])
     figure, axes = panels(kinds.nunique(), 4, 2.0)
     for ax, (name, own) in zip(axes, estimates.groupby(kinds, sort=False), strict=True):
         ax.plot(

@@ -8,13 +8,14 @@ from catbayes import verdict
 from catbayes.evaluation.comparison import SMALLEST_DIFFERENCE
 from catbayes.evaluation.contest import Contest, Entry
 from catbayes.evaluation.rivals import Rivals
-from catbayes.specification.lending import OPTIONS, as_written
+from catbayes.families.registry import OFFERS
+from catbayes.specification.lending import as_written
 from catbayes.specification.settings import Settings
-from catbayes.verdict import listed
+from catbayes.support.wording import listed
 
 
 def described(options: tuple[str, ...] | list[str]) -> str:
-    return listed(OPTIONS[option] for option in options)
+    return listed(OFFERS[option].words for option in options)
 
 
 def _with_options(entry: Entry) -> str:
@@ -32,20 +33,11 @@ def variants(contest: Contest) -> pd.DataFrame:
     return table.sort_values("elpd_diff", ascending=False, kind="stable", ignore_index=True)
 
 
-def _contains(larger: Settings, smaller: Settings) -> bool:
-    """Whether one model becomes the other when its decay or its prototype share is at an extreme."""
-    big, small = larger.family, smaller.family
-    nested = set(small.parameters) < set(big.parameters) and big.prototypes >= small.prototypes
-    alike = all(getattr(larger, option) == getattr(smaller, option) for option in ("memory", "metric", "kernel"))
-    alike &= not small.prototypes or larger.prototypes == smaller.prototypes
-    return nested and alike and not {"decay", "prototype_share"} & set(larger.set)
-
-
 def _simplest(contest: Contest, accounts: Mapping[str, Settings]) -> str | None:
     """A true account usually ties with those that contain it. That is no win: a weak study gives the same tie."""
     for account in contest.standing:
         others = [name for name in contest.best if name in contest.standing and name != account]
-        if others and all(_contains(accounts[name], accounts[account]) for name in others):
+        if others and all(accounts[name].family.contains(accounts[name], accounts[account]) for name in others):
             return (
                 f"The simplest of these is {account}: it is a special case of {listed(others)}, which "
                 f"{'adds' if len(others) == 1 else 'add'} nothing clear to it."
@@ -71,22 +63,23 @@ def answer(contest: Contest, accounts: Mapping[str, Settings]) -> tuple[str, str
     return " ".join(filter(None, sentences)), winner
 
 
-def unused_gain(contest: Contest, trials: pd.DataFrame) -> str | None:
+def unused_gain(contest: Contest, trials: pd.DataFrame, accounts: Mapping[str, Settings]) -> str | None:
     """A caution if the leader would be clearly better with options that the answer did not need."""
     leader = contest.leader
     hope = contest.hopes.get(leader.loan.account)
     if hope is None or not contest.trails(leader, hope):
         return None
+    written = [as_written(own, trials, accounts[hope.loan.account].family) for own in hope.loan.options]
     return (
         f"Quick fits suggest that {_with_options(hope)} would predict clearly better than {leader.name} does. Before "
-        f"you interpret its parameters, fit it with {listed(as_written(own, trials) for own in hope.loan.options)}."
+        f"you interpret its parameters, fit it with {listed(written)}."
     )
 
 
 def offer_note(rivals: Rivals) -> str:
     """Which options were offered to whom, and which variants were sampled. Empty if none was offered."""
     takers: dict[str, list[str]] = {}
-    for option in OPTIONS:
+    for option in OFFERS:
         if own := [account for account in rivals.screened if option in rivals.offers[account]]:
             takers.setdefault("every model" if len(own) == len(rivals.accounts) else listed(own), []).append(option)
     if not takers:

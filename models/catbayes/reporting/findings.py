@@ -15,7 +15,6 @@ from catbayes.evaluation.contest import Contest
 from catbayes.evaluation.misfit import misfits, predictive_checks
 from catbayes.evaluation.prior_sensitivity import prior_sensitivity
 from catbayes.evaluation.rivals import Rivals
-from catbayes.families.similarity.prepare import observed_trials
 from catbayes.inference.point_fits import point_fit
 from catbayes.parallel import run_resumably
 from catbayes.reporting import fairness
@@ -24,6 +23,7 @@ from catbayes.saving.fit_file import digest, settings_of, trials_of
 from catbayes.specification.leaks import leak_cautions
 from catbayes.specification.settings import Settings
 from catbayes.trials import summarise
+from catbayes.trials.table import observed_trials
 
 CRITERIA = ("sse", "mse")
 
@@ -138,7 +138,7 @@ class Findings:
         """What must be read together with the answer."""
         pareto, doubtful = verdict.pareto_note(self.comparison, self.n_responses)
         missed = chain(*self._leaks.values()) if self._doubt else misfits(self.leader, self.checks)
-        unused = None if self.withheld else fairness.unused_gain(self.overall, self.trials)
+        unused = None if self.withheld else fairness.unused_gain(self.overall, self.trials, self.rivals.accounts)
         old = [name for name, fit in self.fits.items() if fit.attrs.get("sampler_revision", 1) < SAMPLER_REVISION]
         refit = (
             f"An earlier catbayes fitted {verdict.listed(old)}, and its sampler has been corrected since. "
@@ -146,7 +146,8 @@ class Findings:
             if old
             else None
         )
-        found = (*missed, unused, refit, pareto if doubtful else None, *summarise(self.trials).warnings)
+        failures = [fit.attrs.get("failures") for fit in self.fits.values()]
+        found = (*failures, *missed, unused, refit, pareto if doubtful else None, *summarise(self.trials).warnings)
         return [text for text in found if text]
 
     @cached_property

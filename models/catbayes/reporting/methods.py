@@ -12,15 +12,9 @@ from catbayes.reporting.page import Page
 from catbayes.saving.fit_file import hierarchy_of
 from catbayes.specification.hierarchy import Hierarchy
 from catbayes.specification.settings import Settings
-from catbayes.verdict import listed
+from catbayes.support.wording import listed
 
 REFERENCES = {
-    "Nosofsky, 1986": "Nosofsky, R. M. (1986). Attention, similarity, and the identification-categorization "
-    "relationship. Journal of Experimental Psychology: General, 115, 39-57.",
-    "Smith & Minda, 1998": "Smith, J. D., & Minda, J. P. (1998). Prototypes in the mist: The early epochs of category "
-    "learning. Journal of Experimental Psychology: Learning, Memory, and Cognition, 24, 1411-1436.",
-    "Donkin & Nosofsky, 2012": "Donkin, C., & Nosofsky, R. M. (2012). A power-law model of psychological memory "
-    "strength in short- and long-term recognition. Psychological Science, 23, 625-634.",
     "Abril-Pla et al., 2023": "Abril-Pla, O., et al. (2023). PyMC: A modern, and comprehensive probabilistic "
     "programming framework in Python. PeerJ Computer Science, 9, e1516.",
     "Kumar et al., 2019": "Kumar, R., Carroll, C., Hartikainen, A., & Martin, O. (2019). ArviZ: A unified library for "
@@ -46,12 +40,13 @@ _MODE_SEARCH = (
 
 
 def _model_sentence(name: str, settings: Settings, hierarchy: Hierarchy) -> str:
-    sources = ["Smith & Minda, 1998"] * settings.family.prototypes + ["Nosofsky, 1986"] * settings.family.exemplars
-    sources += ["Donkin & Nosofsky, 2012"] * (settings.forgets and settings.forgetting == "power")
-    terms = f" Its formulas were {listed(settings.formulas)}." if settings.formulas else ""
+    sources, options = "; ".join(settings.family.references(settings)), settings.summary()
+    estimated = listed([*(effect.name for effect in hierarchy.effects), *hierarchy.choices], 50) or "no parameter"
+    terms = f" Its formulas were {listed(hierarchy.terms.values(), 50)}." if hierarchy.terms else ""
+    summed = f" Each participant's {listed(hierarchy.choices)} had a uniform prior, and was summed over."
     return (
-        f"The {name} model {settings.family.description} ({'; '.join(sources)}), with {settings.summary()}, and "
-        f"estimates {listed((effect.name for effect in hierarchy.effects), 50)}.{terms}"
+        f"The {name} model {settings.family.description}{f' ({sources})' * bool(sources)}"
+        f"{f', with {options},' * bool(options)} and estimates {estimated}.{terms}{summed * bool(hierarchy.choices)}"
     )
 
 
@@ -66,7 +61,8 @@ def paragraph(fits: Mapping[str, xr.DataTree], hierarchies: Mapping[str, Hierarc
     links = dict.fromkeys(
         f"{e.link} for {e.name}" for h in hierarchies.values() for e in h.effects if e.link != "identity"
     )
-    by_condition = len(first.coords["condition"]) > 1 and any(m.by_condition for e in first.effects for m in e.means)
+    effects = [effect for own in hierarchies.values() if len(own.coords["condition"]) > 1 for effect in own.effects]
+    by_condition = any(m.by_condition for e in effects for m in e.means)
 
     def span(key: str) -> str:
         low, high = min(a[key] for a in attrs), max(a[key] for a in attrs)
@@ -83,7 +79,7 @@ def paragraph(fits: Mapping[str, xr.DataTree], hierarchies: Mapping[str, Hierarc
             *(_model_sentence(name, hierarchy.settings, hierarchy) for name, hierarchy in hierarchies.items()),
             f"Each participant's parameters came from normal populations on a link scale ({', '.join(links)})"
             + (", with population means for each condition." if by_condition else "."),
-            *[_PERSON_EFFECTS] * any(f"{e.name}_within_sd" in first.priors for e in first.effects),
+            *[_PERSON_EFFECTS] * any(own.person_effects for own in hierarchies.values()),
             "The priors were "
             + "; ".join(f"{prior} for {listed(dict.fromkeys(names), 50)}" for prior, names in priors.items())
             + ".",
@@ -122,8 +118,13 @@ def add_methods(page: Page, fits: Mapping[str, xr.DataTree], offers: str = "") -
     page.heading("Models and priors")
     for hierarchy in hierarchies.values():
         page.verbatim(str(hierarchy))
+    declared = [json.loads(fit.attrs["declaration"]) for fit in fits.values() if "declaration" in fit.attrs]
+    for name, source in {own["name"]: own["source"] for own in declared if own["source"]}.items():
+        page.heading(f"The code of {name}")
+        page.verbatim(source)
     page.heading("Software")
     for versions in dict.fromkeys(fit.attrs["versions"] for fit in fits.values()):
         page.text(", ".join(f"{package} {version}" for package, version in json.loads(versions).items()) + ".")
     page.heading("References to cite")
-    page.points(sorted(reference for key, reference in REFERENCES.items() if key in text))
+    cited = {key: own for h in hierarchies.values() for key, own in h.settings.family.references(h.settings).items()}
+    page.points(sorted(reference for key, reference in (REFERENCES | cited).items() if key in text))

@@ -15,7 +15,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from catbayes.plots import style
-from catbayes.saving.files import Location, csv_bytes
+from catbayes.saving.files import csv_bytes
+from catbayes.support.atomic import Location
 from catbayes.support.ledger import ledger_of
 from catbayes.support.outputs import REPORT
 

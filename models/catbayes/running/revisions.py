@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from catbayes.families import parameters
+from catbayes.families.parameters import BIAS, LAPSE, WITHIN_SPREAD
 
 # Raise this when draws saved by the last release should no longer be trusted. A merely quicker sampler keeps it.
 SAMPLER_REVISION = 2
@@ -22,6 +22,11 @@ SAMPLER_REVISION = 2
 EQUATIONS = (
     "compiled.*",
     "families.similarity.*",
+    "families.defined.*",
+    "families.design",
+    "families.parameters",
+    "trials.table",
+    "specification.building",
     "trials.feature_space",
     "specification.layout",
     "specification.formula*",
@@ -36,6 +41,7 @@ _HELPERS = ("*.optimisation", "*.lending", "*.prediction", "*.truths")
 _REASONS = {
     "sampler_revision": "the sampler has changed",
     "equations": "the model's equations have changed",
+    "definition": "the model's definition has changed",
     "priors": "the default priors have changed",
     "job": "the method has changed",
 }
@@ -90,11 +96,8 @@ def package_version() -> str:
 
 
 def fit_stamp() -> dict[str, Any]:
-    """What a fit records about the code that made it, apart from its own priors."""
-    declared = [(p.name, p.link, p.neutral, p.per, p.in_feature_units) for p in parameters.PARAMETERS.values()]
-    families = {name: (own.parameters, own.exemplars, own.prototypes) for name, own in parameters.MODELS.items()}
-    equations = _hashed([code_digest(*EQUATIONS), declared, families, parameters.SLOPES])
-    return {"sampler_revision": SAMPLER_REVISION, "equations": equations}
+    """What a fit records about the code that made it, apart from its own model's digest and priors."""
+    return {"sampler_revision": SAMPLER_REVISION, "equations": code_digest(*EQUATIONS)}
 
 
 def job_stamp(module: str | None = None) -> dict[str, Any]:
@@ -102,9 +105,7 @@ def job_stamp(module: str | None = None) -> dict[str, Any]:
 
     Its key holds the trials and settings, which with the defaults and the equations decide its resolved priors.
     """
-    defaults = [(own.prior, own.bounds) for own in parameters.PARAMETERS.values()]
-    scales = [parameters.POPULATION_SD_SCALE, parameters.WITHIN_SD_SCALE]
-    priors = _hashed([defaults, scales, parameters.EXPONENTIAL_DECAY_PRIOR])
+    priors = _hashed([LAPSE.prior, LAPSE.bounds, BIAS.prior, WITHIN_SPREAD])
     return fit_stamp() | {"priors": priors} | ({"job": code_digest(*_relied_on(module))} if module else {})
 
 
@@ -112,7 +113,7 @@ def _relied_on(module: str) -> tuple[str, ...]:
     package, *path = module.split(".")
     if package != "catbayes":  # a script's job may call anything
         return ("*",)
-    return (f"{path[0]}.*",) if len(path) > 1 else (*path, *_HELPERS)
+    return ("capacity.*",) if path[0] == "capacity" else (".".join(path), *_HELPERS)
 
 
 def why_outdated(saved: Mapping[Any, Any], stamp: Mapping[str, Any] | None = None) -> str | None:

@@ -8,8 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from catbayes.errors import InputError
-from catbayes.support.atomic import Location as Location
-from catbayes.support.atomic import write_bytes as write_bytes
+from catbayes.support.atomic import Location, write_bytes
 from catbayes.support.ledger import is_listed, ledger_of
 from catbayes.trials import write_csv
 

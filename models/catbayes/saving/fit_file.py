@@ -13,9 +13,14 @@ import pandas as pd
 import xarray as xr
 
 from catbayes.errors import InputError
+from catbayes.families.defined.model import DefinedModel
+from catbayes.families.defined.records import declaration, model_of
+from catbayes.families.registry import BUILT_IN, is_built_in
+from catbayes.running.options import Sampling
 from catbayes.running.revisions import fit_stamp
-from catbayes.specification.hierarchy import Hierarchy, build_hierarchy
-from catbayes.specification.settings import FORMAT_VERSION, Sampling, Settings, model_settings
+from catbayes.specification.building import build_hierarchy
+from catbayes.specification.hierarchy import Hierarchy
+from catbayes.specification.settings import FORMAT_VERSION, Settings, model_settings
 from catbayes.support.atomic import Location, write_bytes
 from catbayes.trials import features
 
@@ -36,7 +41,7 @@ def digest(*parts: Any) -> str:
             state.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
             part = [list(part.columns), part.attrs.get("features"), *filter(None, [level_orders(part)])]
         elif isinstance(part, Settings):
-            part = vars(part)
+            part = [part.as_dict(), part.format_version, part.family.digest]
         state.update(json.dumps(part, sort_keys=True).encode())
     return state.hexdigest()[:32]
 
@@ -56,12 +61,14 @@ def fit_digest(trials: pd.DataFrame, settings: Settings, sampling: Sampling) -> 
 
 def stamp_of(hierarchy: Hierarchy) -> dict[str, Any]:
     """What else a saved fit must share with a new one to stand in for it."""
-    return fit_stamp() | {"priors": json.dumps({name: str(prior) for name, prior in hierarchy.priors.items()})}
+    priors = json.dumps({name: str(prior) for name, prior in hierarchy.priors.items()})
+    return fit_stamp() | {"definition": hierarchy.settings.family.digest or "built in", "priors": priors}
 
 
 def identifying_attributes(hierarchy: Hierarchy, sampling: Sampling) -> dict[str, Any]:
     """The attributes that say what a fit is of, and what made it."""
-    trials, settings = hierarchy.trials, hierarchy.settings
+    trials, settings, family = hierarchy.trials, hierarchy.settings, hierarchy.settings.family
+    users_own = isinstance(family, DefinedModel) and not is_built_in(family)
     return {
         "format_version": settings.format_version,
         "name": settings.name,
@@ -70,12 +77,13 @@ def identifying_attributes(hierarchy: Hierarchy, sampling: Sampling) -> dict[str
         "data_digest": data_digest(trials),
         "fit_digest": fit_digest(trials, settings, sampling),
         **stamp_of(hierarchy),
+        **({"declaration": declaration(family, hierarchy.design)} if users_own else {}),
     }
 
 
 def fit_key(fit: xr.DataTree) -> str:
     """For the key of anything that is computed from a fit's draws."""
-    return digest([str(fit.attrs.get(name)) for name in ("fit_digest", "priors", *fit_stamp())])
+    return digest([str(fit.attrs.get(name)) for name in ("fit_digest", "priors", "definition", *fit_stamp())])
 
 
 def pack_trials(trials: pd.DataFrame) -> xr.Dataset:
@@ -109,7 +117,13 @@ def trials_of(fit: xr.DataTree) -> pd.DataFrame:
 
 
 def settings_of(fit: xr.DataTree) -> Settings:
-    settings = model_settings(**json.loads(fit.attrs["settings"]))
+    options = json.loads(fit.attrs["settings"])
+    name = options.pop("model")
+    if "declaration" not in fit.attrs and name not in BUILT_IN:
+        raise InputError(f"This fit is of the {name} model, which a newer catbayes has. Upgrade to use it.")
+    settings = model_settings(
+        model_of(fit.attrs["declaration"]) if "declaration" in fit.attrs else BUILT_IN[name], **options
+    )
     return replace(settings, format_version=int(fit.attrs["format_version"]))
 
 
@@ -121,10 +135,12 @@ def hierarchy_of(fit: xr.DataTree) -> Hierarchy:
 
 
 def posterior_vectors(fit: xr.DataTree, hierarchy: Hierarchy, n: int | None = None) -> np.ndarray:
-    """The kernel's parameter vectors for every draw, or for about `n` evenly spaced ones."""
+    """The likelihood's parameter vectors for every draw, or for about `n` evenly spaced ones."""
     posterior = fit["posterior"].to_dataset()
     gap = max(posterior.sizes["chain"] * posterior.sizes["draw"] // n, 1) if n else 1
-    return hierarchy.vectors({str(name): values.values[:, ::gap] for name, values in posterior.items()})
+    posterior = posterior.isel(draw=slice(None, None, gap))
+    draws = {str(name): values.values for name, values in posterior.items()}
+    return hierarchy.vectors(draws, posterior.sizes["chain"] * posterior.sizes["draw"])
 
 
 def netcdf_bytes(fit: xr.DataTree) -> memoryview:

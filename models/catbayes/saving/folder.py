@@ -11,11 +11,11 @@ import pandas as pd
 import xarray as xr
 
 from catbayes.errors import InputError, tell
-from catbayes.parallel import run_resumably, saved_table
+from catbayes.parallel import saved_table
 from catbayes.running.revisions import job_stamp, why_outdated
-from catbayes.saving.files import Location, among, inputs_of
+from catbayes.saving.files import among, inputs_of
 from catbayes.saving.fit_file import digest, load, netcdf_bytes, saved_attributes
-from catbayes.specification.settings import Running
+from catbayes.support.atomic import Location
 from catbayes.support.ledger import ledger_of
 from catbayes.support.options import Text
 from catbayes.support.outputs import CHECKS, INDEX, read_index, report_files
@@ -66,8 +66,14 @@ class Results:
     def check(self, name: str) -> pd.DataFrame | None:
         """The rows of a finished recovery study or cross-validation. An outdated one goes only with outdated fits."""
         table = self._saved_check(name)
-        outdated = table is not None and self._only_current and why_outdated(table.attrs, job_stamp())
-        return None if outdated else table
+        return None if table is None or self._why_left_out(table) else table
+
+    def _why_left_out(self, check: pd.DataFrame) -> str | None:
+        for name, used in check.attrs.get("definitions", {}).items():
+            saved = (self.saved_fit(name) or {}).get("definition", used)
+            if reason := why_outdated({"definition": saved}, {"definition": used}):
+                return reason
+        return why_outdated(check.attrs, job_stamp()) if self._only_current else None
 
     def report_files(self, analysis: bool) -> list[str]:
         """Everything that a report may write, given the checks that are there."""
@@ -175,7 +181,7 @@ class Results:
                 self.make_way()
             yield
 
-    def _finish_report(self) -> None:
+    def finish_report(self) -> None:
         """Remove what earlier reports had and this one has not."""
         every = [name for part in ("analysis", *CHECKS) for name in report_files(part)]
         every += [name for name in self.ledger.listed() if name.startswith("figures/recovery_")]
@@ -183,7 +189,7 @@ class Results:
         for name, command in CHECKS.items():
             if (table := self._saved_check(name)) is not None and self.check(name) is None:
                 tell(
-                    f"The report leaves out {name}.parquet: {why_outdated(table.attrs, job_stamp())} since it was "
+                    f"The report leaves out {name}.parquet: {self._why_left_out(table)} since it was "
                     f"made. To bring it back, run `catbayes {command}` again, with --overwrite."
                 )
 
@@ -197,7 +203,7 @@ class Results:
         cautions: Sequence[str] = (),
     ) -> None:
         """Written last, so that it vouches for a whole report."""
-        self._finish_report()
+        self.finish_report()
         digests, earlier = {name: fit.attrs["fit_digest"] for name, fit in fits.items()}, self.index
         kept = earlier if request is None and earlier.get("fits") == digests else {}
         repeat = [name for name in kept.get("files", ()) if name.startswith("repeat")]
@@ -215,34 +221,15 @@ class Results:
         }
         self.ledger.write(INDEX, json.dumps(index, indent=1).encode())
 
-    @classmethod
-    def run_check(
-        cls,
-        out: Location | None,
-        name: str,
-        jobs: Mapping[str, Any],
-        about: dict[str, Any],
-        overwrite: bool,
-        trials: pd.DataFrame | None = None,
-        **where: Any,
-    ) -> pd.DataFrame:
-        """Run a check's jobs. With a folder, reuse those that have finished, and add the result to its report."""
-        overwrite, results = Running.of({**where, "overwrite": overwrite}).overwrite, cls(out) if out else None
-
-        def run() -> pd.DataFrame:
-            tables = run_resumably(jobs, results.saved if results else None, label=name.replace("_", " "), **where)
-            table = pd.concat(tables.values(), ignore_index=True)
-            table.attrs = about | {"request": digest(sorted(jobs))}
-            return table
-
-        if not results:
-            return run()
+    @contextmanager
+    def checking(
+        self, name: str, keys: Iterable[str], about: Mapping[str, Any], overwrite: bool, trials: pd.DataFrame
+    ) -> Iterator[None]:
+        """Hold the folder for a check whose jobs have these keys."""
         own = [f"{name}.parquet", *report_files(name, about.get("generating", ()))]
-        with results.claimed([*own, *results.report_files(bool(results.index))], inputs_of(trials)):
-            results._make_room_for_check(name, jobs, about, overwrite)
-            table = run()
-            results._add_check(name, table, list(jobs), where.get("cores"))
-        return table
+        with self.claimed([*own, *self.report_files(bool(self.index))], inputs_of(trials)):
+            self._make_room_for_check(name, keys, about, overwrite)
+            yield
 
     def _make_room_for_check(self, name: str, keys: Iterable[str], about: Mapping[str, Any], overwrite: bool) -> None:
         earlier, fits = self._saved_check(name), self.index.get("fits", {})
@@ -255,24 +242,19 @@ class Results:
             )
         elif earlier is not None and earlier.attrs["request"] != digest(sorted(keys)):
             self._old = [f"saved/{key}.parquet" for key in earlier.attrs.get("keys", ())] + [f"{name}.parquet"]
-        if self._old and not overwrite:
+        # After an edit to a model, its old check is outdated rather than of other inputs.
+        before = {} if earlier is None or other_data else earlier.attrs.get("definitions", {})
+        edited = any(before.get(model, own) != own for model, own in about["definitions"].items())
+        if self._old and not overwrite and not edited:
             raise self.refuse("other data" if other_data else other_inputs([name]))
         needed = {f"saved/{key}.parquet" for key in keys}
         self._old = [file for file in self._old if file not in needed]
 
-    def _add_check(self, name: str, table: pd.DataFrame, keys: list[str], cores: int | None) -> None:
-        from catbayes.reporting.analysis_page import report
-        from catbayes.reporting.checks import write_checks_alone
-
+    def save_check(self, name: str, table: pd.DataFrame, keys: list[str]) -> None:
         stamped = table.copy(deep=False)
         stamped.attrs = {**table.attrs, **job_stamp(), "keys": keys}
         self.make_way()
         self.ledger.write(f"{name}.parquet", stamped.to_parquet())
-        if self.index:
-            report(self.folder, cores=cores)
-        else:
-            write_checks_alone(self)
-            self._finish_report()
 
 
 def other_inputs(names: Iterable[str]) -> str:

@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 
 from catbayes.errors import InputError
-from catbayes.families.similarity.prepare import scored_rows
-from catbayes.specification.layout import progress
 from catbayes.trials.cells import keys
 from catbayes.trials.columns import find
 from catbayes.trials.messages import quoted
+from catbayes.trials.table import progress, scored_rows
 
 _LEVEL = r"""(?P<level>'[^']*'|"[^"]*"|[^\s'"(),=]+)"""
 # Ours, formulaic's and patsy's ways to name a reference level.

@@ -4,31 +4,21 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from catbayes.errors import InputError
-from catbayes.families.parameters import (
-    EXPONENTIAL_DECAY_PRIOR,
-    PARAMETERS,
-    POPULATION_SD_SCALE,
-    SLOPES,
-    WITHIN_SD_SCALE,
-    Link,
-)
-from catbayes.families.similarity.arrays import Layout
-from catbayes.families.similarity.prepare import Arranged, arrange, codes, scored_rows
-from catbayes.specification.formula_terms import name_part, split_formula
-from catbayes.specification.formulas import Coefficient, coefficients
-from catbayes.specification.layout import Term, build_layout, elements, progress, sensitivity_unit, set_values
+from catbayes.compiled.likelihood import Grouping, Likelihood
+from catbayes.families.design import Design
+from catbayes.specification.layout import Term, build_likelihood
 from catbayes.specification.leaks import refuse_leaks
-from catbayes.specification.priors import POSITIVE, ZERO_SUM, Prior
+from catbayes.specification.priors import Prior
 from catbayes.specification.settings import Settings
 from catbayes.trials import categories, features
-from catbayes.trials.feature_space import find_stimuli
+from catbayes.trials.table import codes, progress
 
-MAX_COORDINATES = 100  # free parameters per participant
+_CHECKED_DRAWS = 8
 
 
 @dataclass(frozen=True)
@@ -47,10 +37,10 @@ class Effect:
 
     name: str
     meaning: str
-    link: Link
+    link: str
     moves: tuple[str, ...]  # the model's parameters that it adds to
     within: np.ndarray | None  # what it multiplies on each trial
-    dim: str | None  # "feature" or "category", for weights whose logits sum to zero
+    dim: str | None  # "feature" or "category", if it has an element for each
     basis: np.ndarray  # (elements, coordinates)
     means: list[Mean]
     sds: dict[str, Prior]  # between people and then, if anybody has several conditions, between a person's conditions
@@ -59,6 +49,10 @@ class Effect:
     def unit_sd(self) -> str:
         """The SD that each unit's own z score multiplies."""
         return list(self.sds)[-1]
+
+    @property
+    def sums_to_zero(self) -> bool:
+        return self.basis.shape[1] < len(self.basis)
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -72,16 +66,31 @@ def zero_sum_basis(n: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Hierarchy:
-    trials: pd.DataFrame
+    design: Design
     settings: Settings
     unit: np.ndarray  # per trial
     units: pd.DataFrame  # `participant` and `condition`, indexed by the label used in results
     effects: list[Effect]
+    choices: dict[str, list[Any]]  # each estimated choice's labels, all equally likely and independent between units
+    terms: dict[str, str]  # the formulas in force, by parameter
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        return self.design.trials
+
+    @property
+    def choice_names(self) -> list[str]:
+        """Of the variables that hold each unit's position among a choice's labels."""
+        return [f"{name}_choice" for name in self.choices]
+
+    @property
+    def choice_sizes(self) -> tuple[int, ...]:
+        return tuple(map(len, self.choices.values()))
 
     @property
     def person_effects(self) -> bool:
         """Whether a person's conditions share a deviation from the population's means."""
-        return len(self.effects[0].sds) > 1
+        return any(len(effect.sds) > 1 for effect in self.effects)
 
     @cached_property
     def person(self) -> np.ndarray:
@@ -117,29 +126,35 @@ class Hierarchy:
         return {f"{e.name}_{end}": (dim, *e.dims) for e in self.effects for end, dim in levels.items()}
 
     @cached_property
-    def arranged(self) -> Arranged:
+    def likelihood(self) -> Likelihood:
         within = [effect.within for effect in self.effects if effect.within is not None]
-        if set(SLOPES) & set(self.settings.set):
+        if self.settings.family.slopes.keys() & self.settings.set.keys():
             within.append(progress(self.trials))
         table = pd.DataFrame(dict(enumerate(within)), index=self.trials.index)
-        block = codes(table, list(table))
-        return arrange(self.trials, self.settings, self.unit, block)
-
-    @cached_property
-    def layout(self) -> Layout:
+        grouping = Grouping.of(self.unit, codes(table, list(table)))
         terms = [
             Term(parameter, element, self.coordinates[effect.name].start + coordinate, weight * within, True)
             for effect in self.effects
-            for within in [1.0 if effect.within is None else effect.within[self.arranged.block_trial]]
+            for within in [1.0 if effect.within is None else effect.within[grouping.block_trial]]
             for parameter in effect.moves
             for (element, coordinate), weight in np.ndenumerate(effect.basis)
+            if weight
         ]
-        return build_layout(self.trials, self.arranged, self.settings, set_values(self.trials, self.settings), terms)
+        return build_likelihood(self.design, self.settings, grouping, terms)
 
     def check(self) -> None:
         """Raise any InputError now, so that bad input never waits for PyMC or for another model's sampling."""
-        refuse_leaks(self.settings.formulas, self.trials)
-        _ = self.layout
+        likelihood = self.likelihood
+        refuse_leaks(self.settings.formulas, self.trials, self.settings.family)
+        likelihood.check(self._from_priors)
+
+    def _from_priors(self) -> np.ndarray:
+        rng, draws = np.random.default_rng(0), {}
+        for effect in self.effects:
+            shapes = {mean.name: (mean.predictors.shape[1], len(effect.basis)) for mean in effect.means}
+            for name, shape in (shapes | dict.fromkeys(effect.sds, ())).items():
+                draws[name] = self.priors[name].draws((_CHECKED_DRAWS, *shape), rng, name)
+        return self.vectors(draws | self.new_people(_CHECKED_DRAWS, rng), _CHECKED_DRAWS)
 
     def locations(self, effect: Effect, population: Mapping[str, np.ndarray]) -> np.ndarray:
         """An effect's population mean for each unit, as (draws, units, elements)."""
@@ -155,21 +170,31 @@ class Hierarchy:
         z = np.reshape(draws[f"{effect.name}_person_z"], (-1, len(self.coords["person"]), len(effect.basis)))
         return self.locations(effect, draws) + np.reshape(draws[f"{effect.name}_sd"], (-1, 1, 1)) * z[:, self.person]
 
-    def vectors(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
-        """The kernel's parameter vectors (draws, units, coordinates), from the model's free variables."""
+    def coordinates_of(self, draws: Mapping[str, np.ndarray], n: int = 1) -> np.ndarray:
+        """(draws, units, coordinates), from the model's free variables. A model that has none gets `n` draws."""
         parts = []
         for effect in self.effects:
             z = np.reshape(draws[f"{effect.name}_z"], (-1, len(self.units), len(effect.basis)))
             spread = np.reshape(draws[effect.unit_sd], (-1, 1, 1))
             parts.append((self.expected(effect, draws) + spread * z) @ effect.basis)
-        return np.concatenate(parts, axis=-1)
+        return np.concatenate(parts, axis=-1) if parts else np.empty((n, len(self.units), 0))
+
+    def vectors(self, draws: Mapping[str, np.ndarray], n: int = 1) -> np.ndarray:
+        """The likelihood's parameter vectors: `coordinates_of`, and then the combination of any choices."""
+        if not self.choices:
+            return self.coordinates_of(draws, n)
+        combination = np.ravel_multi_index([draws[name] for name in self.choice_names], self.choice_sizes)
+        combination = np.reshape(combination, (-1, len(self.units), 1))
+        return np.concatenate([self.coordinates_of(draws, len(combination)), combination], axis=-1)
 
     def new_people(self, n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """`n` draws of everybody's standardised values, which `vectors` takes beside the population's."""
-        return {
+        """`n` draws of everybody's standardised values and choices, which `vectors` takes beside the population's."""
+        z = {
             name: rng.standard_normal((n, *(len(self.coords[dim]) for dim in dims)))
             for name, dims in self.standardised.items()
         }
+        sizes = zip(self.choice_names, self.choice_sizes, strict=True)
+        return z | {name: rng.integers(size, size=(n, len(self.units))) for name, size in sizes}
 
     def table(self) -> pd.DataFrame:
         """One row per population variable, with its meaning and prior."""
@@ -184,7 +209,6 @@ class Hierarchy:
 
     def formulas(self) -> list[str]:
         """Each parameter's formula: the user's, or one that says what the default does."""
-        given = {split_formula(formula)[0]: formula for formula in self.settings.formulas}
         lines = []
         for name in (effect.name for effect in self.effects if effect.within is None):
             learns = any(name in effect.moves for effect in self.effects if effect.within is not None)
@@ -192,141 +216,23 @@ class Hierarchy:
                 default = "0 + condition + condition:segment" if learns else "0 + condition"
             else:
                 default = "segment" if learns else "1"
-            lines.append(given.get(name, f"{name} ~ {default}"))
+            lines.append(self.terms.get(name, f"{name} ~ {default}"))
         return lines
 
     def __str__(self) -> str:
         settings = self.settings
-        lines = [f"{settings.name}: {settings.family.description}", f"  {settings.summary()}", "Formulas"]
+        lines = [
+            f"{settings.name}: {settings.family.description}",
+            *[f"  {settings.summary()}"] * bool(settings.summary()),
+        ]
+        lines += ["Formulas"] * bool(self.effects)
         lines += [f"  {formula}" for formula in self.formulas()]
         whose = f"{self.person.max() + 1:,} participants" + " in each of their conditions" * self.person_effects
         lines.append(f"Parameters of each of {whose}, and their population priors")
         for (name, meaning, link), rows in self.table().groupby(["parameter", "meaning", "link"], sort=False):
             lines.append(f"  {name} ({link} link): {meaning}")
             lines += [f"    {variable} ~ {prior}" for variable, prior in rows.iloc[:, -2:].to_numpy()]
-        return "\n".join(lines)
-
-
-def find_units(trials: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
-    """A person has one set of parameters in each of their conditions."""
-    unit = codes(trials, ["participant", "condition"])
-    units = trials.iloc[np.unique(unit, return_index=True)[1]].reindex(columns=["participant", "condition"])
-    units["condition"] = units["condition"].fillna("all") if "condition" in trials else "all"
-    several = units["participant"].duplicated(keep=False)
-    labels = units["participant"].mask(several, units["participant"] + " (" + units["condition"] + ")")
-    return unit, units.set_index(pd.Index(labels, name=None).rename(None))
-
-
-class _Builder:
-    def __init__(self, trials: pd.DataFrame, settings: Settings, unit: np.ndarray, units: pd.DataFrame) -> None:
-        self.trials, self.settings, self.unit = trials, settings, unit
-        self.by_condition = pd.get_dummies(units["condition"], dtype=float).to_numpy()
-        self.sd_scales = {"sd": POPULATION_SD_SCALE}
-        # In format 1, each of a person's conditions was an independent draw.
-        if units["participant"].duplicated().any() and settings.format_version > 1:
-            self.sd_scales["within_sd"] = WITHIN_SD_SCALE
-        self.log_unit = math.log(sensitivity_unit(find_stimuli(trials), settings))
-
-    def prior(self, variable: str, default: Prior) -> Prior:
-        if variable not in self.settings.priors:
-            return default
-        prior = Prior.parse(self.settings.priors[variable])
-        if (prior.family == ZERO_SUM) != (default.family == ZERO_SUM):
-            raise InputError(f"{variable} cannot have the prior {prior}; it needs one like {default}.")
-        lower = prior.kwargs.get("lower", prior.args[0] if prior.args and prior.family == "Uniform" else -1)
-        if default.family in POSITIVE and prior.family not in POSITIVE and lower < 0:
-            raise InputError(f"{variable} is an SD, but the prior {prior} allows negative values. Try {default}.")
-        return prior
-
-    def mean(self, parameter: str, name: str, design: np.ndarray | None, change: float | None) -> Mean:
-        """`change` is the predictor's typical change, or None for the parameter's own level."""
-        declared = PARAMETERS[parameter]
-        centre, spread = declared.prior
-        if parameter == "decay" and self.settings.forgetting == "exponential":
-            centre, spread = EXPONENTIAL_DECAY_PRIOR
-        centre += self.log_unit * declared.in_feature_units
-        if change is not None:
-            centre, spread = 0, (spread if declared.per else 1) / change
-        default = Prior(ZERO_SUM, spread) if declared.per else Prior("Normal", centre, spread)
-        return Mean(name, self.by_condition if design is None else design, design is None, self.prior(name, default))
-
-    def effect(
-        self,
-        name: str,
-        meaning: str,
-        moves: tuple[str, ...],
-        within: np.ndarray | None,
-        means: list[Mean],
-        change: float = 1,
-    ) -> Effect:
-        declared, labels = PARAMETERS[moves[0]], elements(moves[0], self.trials)
-        basis = zero_sum_basis(len(labels)) if labels else np.ones((1, 1))
-        sds = {
-            f"{name}_{end}": self.prior(f"{name}_{end}", Prior("HalfNormal", scale / change))
-            for end, scale in self.sd_scales.items()
-        }
-        link = declared.link if within is None else "identity"
-        return Effect(name, meaning, link, moves, within, declared.per, basis, means, sds)
-
-    def default(self, name: str, moves: tuple[str, ...], within: np.ndarray | None) -> Effect:
-        return self.effect(name, PARAMETERS[name].meaning, moves, within, [self.mean(name, f"{name}_mean", None, None)])
-
-    def from_formula(self, parameter: str, shared: tuple[str, ...], coefficient: Coefficient) -> Effect:
-        label = coefficient.label
-        name = f"{parameter}_{'slope' if label == 'segment' else name_part(label)}" if label else parameter
-        means = []
-        for predictor in coefficient.between:
-            own = predictor.label in ("Intercept", label)
-            variable = f"{name}_mean" if own else f"{name}_by_{name_part(predictor.label)}"
-            change = None if predictor.baseline else predictor.typical_change
-            means.append(self.mean(parameter, variable, predictor.values[:, None], change))
-        if not label:
-            return self.effect(name, PARAMETERS[parameter].meaning, (parameter,), None, means)
-        step = "from the first segment to the last" if label == "segment" else f"with {label}"
-        meaning = f"the change in {PARAMETERS[parameter].link} {parameter} {step}"
-        return self.effect(name, meaning, shared, coefficient.within, means, coefficient.typical_change)
-
-
-def build_hierarchy(trials: pd.DataFrame, settings: Settings) -> Hierarchy:
-    unit, units = find_units(trials)
-    builder = _Builder(trials, settings, unit, units)
-    estimated = [name for name in settings.estimated if len(elements(name, trials)) != 1]
-    if settings.idle:
-        raise InputError(
-            f"With prototype_share set to 0 or 1, {settings.idle[0]} has no effect and cannot be identified. "
-            "Fit the model that is not a mixture."
-        )
-    formulas = {split_formula(formula)[0]: formula for formula in settings.formulas}
-    if len(formulas) < len(settings.formulas):
-        raise InputError("A parameter has two formulas. Join their terms with +.")
-    for name in set(formulas) - set(estimated):
-        raise InputError(f"{settings.name} estimates {', '.join(estimated)}, so it cannot take {formulas[name]!r}.")
-
-    def sharing(name: str) -> tuple[str, ...]:
-        """A mixture's two sensitivities change together, unless the second has a formula of its own."""
-        group = SLOPES.get(f"{name}_slope", (name,))
-        return tuple(p for p in group if p in estimated and (p == name or p not in formulas))
-
-    effects = []
-    for name in estimated:
-        if name in formulas:
-            found = coefficients(formulas[name], trials, unit, settings.format_version)
-            effects += [builder.from_formula(name, sharing(name), coefficient) for coefficient in found]
-        else:
-            effects.append(builder.default(name, (name,), None))
-    if settings.learning and trials["segment"][scored_rows(trials)].nunique() > 1:
-        for slope, (first, *_) in SLOPES.items():
-            if sharing(first) and first not in formulas and slope not in settings.set:
-                effects.append(builder.default(slope, sharing(first), progress(trials)))
-
-    hierarchy = Hierarchy(trials, settings, unit, units, effects)
-    size = sum(effect.basis.shape[1] for effect in effects)
-    if not 0 < size <= MAX_COORDINATES:
-        raise InputError(f"{settings.name} has {size} free parameters per person; it needs 1 to {MAX_COORDINATES}.")
-    ends = ("", "_z", "_person_z")[: 2 + hierarchy.person_effects]
-    names = pd.Index([*hierarchy.table()["population variable"], *(e.name + end for e in effects for end in ends)])
-    if names.has_duplicates:
-        raise InputError(f"Two terms would both be called {names[names.duplicated()][0]}. Rename a column or level.")
-    for name in set(settings.priors) - set(hierarchy.priors):
-        raise InputError(f"{settings.name} has no {name} to give a prior. It has: {', '.join(hierarchy.priors)}.")
-    return hierarchy
+        for name, labels in self.choices.items():
+            meaning = settings.family.parameters[name].meaning
+            lines.append(f"  {name} (equally likely to be {' or '.join(map(str, labels))}): {meaning}")
+        return "\n".join(lines + ["  none"] * (not self.effects and not self.choices))

@@ -1,4 +1,4 @@
-"""Connect named parameters to the kernel's slots."""
+"""Connect named parameters to a model's slots, and make its likelihood."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,82 +6,57 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from catbayes.compiled.likelihood import Grouping, Likelihood
+from catbayes.compiled.links import LINKS
+from catbayes.compiled.parameter_map import Layout
 from catbayes.errors import InputError
-from catbayes.families.parameters import PARAMETERS, SLOPES
-from catbayes.families.similarity import arrays
-from catbayes.families.similarity.prepare import Arranged
+from catbayes.families.base import Assignment, Family
+from catbayes.families.design import Design
+from catbayes.families.parameters import Parameter
 from catbayes.specification.settings import Settings
-from catbayes.trials import categories, features
-from catbayes.trials.feature_space import Stimuli
+from catbayes.support.options import choose
+from catbayes.trials.cells import keys
+from catbayes.trials.table import progress
 
 
 class Term(NamedTuple):
     """One coordinate's contribution to one parameter, in each block."""
 
     parameter: str
-    element: int  # which feature or category, for attention and bias
+    element: int  # which feature or category
     coordinate: int
     weight: np.ndarray | float
     on_link_scale: bool
 
 
-def elements(name: str, trials: pd.DataFrame) -> list[str]:
-    """The labels of a parameter's elements; none for a single number."""
-    per = PARAMETERS[name].per
-    return features(trials) if per == "feature" else categories(trials) if per else []
+def chosen_numbers(parameter: Parameter, design: Design, labels: Any) -> np.ndarray:
+    """What the model gets for each of these values of a choice."""
+    choices, labels = parameter.choices_on(design), pd.Series(np.ravel(labels)).astype(str)
+    found = pd.Index(keys(list(map(str, choices)))).get_indexer(pd.Index(keys(labels)))
+    for label in labels[found < 0]:
+        choose(f"value of {parameter.name}:", label, list(map(str, choices)))
+    return np.array(list(choices.values()), float)[found]
 
 
-def column_names(name: str, trials: pd.DataFrame) -> list[str]:
-    return [f"{name}_{label}" for label in elements(name, trials)] or [name]
-
-
-def progress(trials: pd.DataFrame) -> np.ndarray:
-    """The segment, coded from -0.5 to 0.5."""
-    segment = trials["segment"].to_numpy(float)
-    fitted = segment[: trials.attrs.get("fitted_rows")]  # trials added for prediction keep the fit's coding
-    span = np.ptp(fitted)
-    return (segment - fitted.min()) / span - 0.5 if span else np.zeros(len(segment))
-
-
-def sensitivity_unit(stimuli: Stimuli, settings: Settings) -> float:
-    """What a sensitivity of 1 on 0/1 features amounts to on these."""
-    return stimuli.scale ** (-2 if settings.kernel == "gaussian" else -1)
-
-
-def set_values(trials: pd.DataFrame, settings: Settings) -> dict[str, Any]:
-    """The values that the settings fix, checked against the table."""
-    for name, value in settings.set.items():
-        labels = elements(name, trials)
-        if labels and len(value) != len(labels):
+def _layout(design: Design, family: Family, grouping: Grouping, values: Mapping[str, Any], terms: list[Term]) -> Layout:
+    n_blocks = len(grouping.block_trial)
+    starts = np.cumsum([0, *(len(own.column_names(design)) if own else 1 for own in family.slots)])
+    slots = {own.name: slice(*starts[i : i + 2]) for i, own in enumerate(family.slots) if own}
+    n_slots, (base, shift) = starts[-1], np.zeros((2, n_blocks, starts[-1]))
+    for name, own in slots.items():
+        parameter, scales = family.parameters[name], {term.on_link_scale for term in terms if term.parameter == name}
+        origin = LINKS[parameter.link].origin
+        value: Any = 0 if False in scales else origin if scales else values.get(name, parameter.neutral or 0)
+        if parameter.per and name in values and np.shape(value)[-1] != own.stop - own.start:
+            labels = design.labels(parameter.per)
             raise InputError(f"{name} needs {len(labels)} values, for {', '.join(labels)}, but got {len(value)}.")
-    return dict(settings.set)
-
-
-def build_layout(
-    trials: pd.DataFrame, arranged: Arranged, settings: Settings, values: Mapping[str, Any], terms: list[Term]
-) -> arrays.Layout:
-    """`values` gives parameters on their natural scales, as constants or per block; `terms` gives the rest."""
-    design, n_blocks = arranged.design, len(arranged.block_trial)
-    first_bias = arrays.ATTENTION + design.n_features
-    n_slots = first_bias + design.n_categories
-    slot = {name: getattr(arrays, name.upper(), first_bias) for name in PARAMETERS if name not in SLOPES}
-    if not settings.family.exemplars:
-        slot["sensitivity"] = slot.pop("prototype_sensitivity")
-
-    base, shift = np.zeros((2, n_blocks, n_slots))
-    for name, first in slot.items():
-        parameter = PARAMETERS[name]
-        scales = {term.on_link_scale for term in terms if term.parameter == name}
-        at_zero_shift = 0.5 if parameter.link == "logit" else 1.0
-        value = 0 if False in scales else at_zero_shift if scales else values.get(name, parameter.neutral or 0)
-        width = len(column_names(name, trials))
-        base[:, first : first + width] = value if parameter.per else np.reshape(value, (-1, 1))
-    for slope, moved in SLOPES.items():
-        for name in set(moved) & set(slot):
-            shift[:, slot[name]] += values.get(slope, 0) * progress(trials)[arranged.block_trial]
+        base[:, own] = value if parameter.per else np.reshape(value, (-1, 1))
+    for slope, moved in family.slopes.items():
+        for name in moved:
+            shift[:, slots[name].start] += values.get(slope, 0) * progress(design.trials)[grouping.block_trial]
 
     def column(term: Term) -> int:
-        return slot[term.parameter] + term.element + n_slots * term.on_link_scale
+        return slots[term.parameter].start + term.element + n_slots * term.on_link_scale
 
     terms = sorted(terms, key=column)
     columns = np.array([column(term) for term in terms], int)
@@ -90,19 +65,34 @@ def build_layout(
         weights[:, index] = term.weight
     offsets = np.hstack([base, shift])
 
-    first_block = np.repeat(arranged.unit_blocks[:-1], np.diff(arranged.unit_blocks))
+    first_block = np.repeat(grouping.unit_blocks[:-1], np.diff(grouping.unit_blocks))
     varies = (offsets != offsets[first_block]).any(axis=0)
     varies[columns[(weights != weights[first_block]).any(axis=0)]] = True
-    varies = varies[:n_slots] | varies[n_slots:]
-    for whole in (varies[arrays.ATTENTION : first_bias], varies[first_bias:]):
-        whole[:] = whole.any()
-    return arrays.Layout(
+    varies = np.logical_or.reduceat(varies[:n_slots] | varies[n_slots:], starts[:-1])
+    return Layout(
         n_coordinates=max((term.coordinate + 1 for term in terms), default=0),
-        max_blocks=int(np.diff(arranged.unit_blocks).max()),
-        unit_blocks=arranged.unit_blocks,
+        max_blocks=int(np.diff(grouping.unit_blocks).max()),
+        unit_blocks=grouping.unit_blocks,
         offsets=offsets,
         slot_terms=np.searchsorted(columns, np.arange(2 * n_slots + 1)),
         term_coordinate=np.array([term.coordinate for term in terms], int),
         term_weight=weights,
-        varies=varies,
+        parameter_slots=starts,
+        shifts=np.array([LINKS[own.link if own else "identity"].shift for own in family.slots]),
+        varies=np.repeat(varies, np.diff(starts)),
     )
+
+
+def build_likelihood(
+    design: Design, settings: Settings, grouping: Grouping, terms: list[Term], values: Mapping[str, Any] = {}
+) -> Likelihood:
+    """`values` has natural values for each block, besides those that the settings fix. `terms` gives the rest."""
+    family, values = settings.family, {**settings.set, **values}
+    family.refuse_design(design)
+    choices = {
+        name: np.broadcast_to(chosen_numbers(own, design, values[name]), len(grouping.block_trial))
+        for name, own in family.parameters.items()
+        if own.choices is not None and name in values
+    }
+    layout = _layout(design, family, grouping, values, terms)
+    return family.likelihood(design, Assignment(grouping, layout, {*settings.free, *values}, choices))

@@ -12,11 +12,11 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from catbayes.errors import InputError
-from catbayes.evaluation.response_groups import evenly_scaled
-from catbayes.families.similarity.prepare import codes, label_codes, observed_trials
+from catbayes.families.base import Family
 from catbayes.specification.formula_terms import covariates
-from catbayes.trials.feature_space import find_stimuli
+from catbayes.trials.feature_space import evenly_scaled, find_stimuli
 from catbayes.trials.schedules import lags
+from catbayes.trials.table import codes, label_codes, observed_trials
 
 _FEWER_RUNS = 4  # times fewer than under any honest order
 _FEWEST_SAVED = 10  # runs, so that a few errors cannot fall together by chance
@@ -94,13 +94,14 @@ def _certainty(y: np.ndarray, order: np.ndarray, new_value: np.ndarray, changes:
     return sum(max(changes[order[edges[i] : edges[i + 1]]].sum(axis=0).min() - cost, 0) for i in ranges)
 
 
-def _leaks(formulas: Sequence[str], trials: pd.DataFrame) -> Iterator[str]:
-    used = {name: formula for formula in formulas for name in covariates(formula, trials)}
+def _leaks(formulas: Sequence[str], trials: pd.DataFrame, family: Family | None = None) -> Iterator[str]:
+    used = {name: f"in the formula {formula!r}" for formula in formulas for name in covariates(formula, trials)}
+    used |= dict.fromkeys(family.covariates, f"which {family.name} reads") if family else {}
     if not used or not len(observed_trials(trials)):
         return
     responses = _Responses(trials)
     harmless: dict[str, np.ndarray] = {}
-    for name, formula in used.items():
+    for name, where in used.items():
         numeric = pd.api.types.is_numeric_dtype(trials[name])
         x = (trials[name].to_numpy(float) if numeric else codes(trials, [name]))[responses.row]
         # A running total gives the response away by its last step.
@@ -109,7 +110,7 @@ def _leaks(formulas: Sequence[str], trials: pd.DataFrame) -> Iterator[str]:
         tests += [(x, [own], f" together with {other!r}") for other, own in harmless.items()]
         for form, contexts, partner in tests:
             if what := responses.given_away(form, contexts):
-                yield f"Column {name!r}, in the formula {formula!r},{partner} gives away {what} on its own trial."
+                yield f"Column {name!r}, {where},{partner} gives away {what} on its own trial."
                 break
         else:
             harmless[name] = x
@@ -123,8 +124,8 @@ def leak_cautions(model: str, formulas: Sequence[str], trials: pd.DataFrame) -> 
     ]
 
 
-def refuse_leaks(formulas: Sequence[str], trials: pd.DataFrame) -> None:
-    for leak in _leaks(formulas, trials):
+def refuse_leaks(formulas: Sequence[str], trials: pd.DataFrame, family: Family | None = None) -> None:
+    for leak in _leaks(formulas, trials, family):
         raise InputError(
             f"{leak} A model that used it would win without predicting anything. "
             "Leave it out, or use its value on the trial before."

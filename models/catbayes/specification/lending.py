@@ -1,4 +1,4 @@
-"""Options that any account may borrow, so that none wins by having what another lacks."""
+"""Options that any account may borrow, so that none wins by having what another lacks. Each model says which."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,18 +7,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from catbayes.families.similarity.prepare import codes, counts
+from catbayes.families.base import Family, Offer
+from catbayes.families.registry import OFFERS
+from catbayes.specification.building import build_hierarchy, spans_conditions
 from catbayes.specification.formula_terms import split_formula
-from catbayes.specification.hierarchy import build_hierarchy
 from catbayes.specification.settings import Settings
-from catbayes.trials import features
+from catbayes.trials.table import codes
 
-OPTIONS = {
-    "scaling": "free response scaling",
-    "lapse": "a lapse that changes with practice",
-    "every": "a trace for every presentation",
-}
-_CHANGING_LAPSE = ("lapse ~ segment", "lapse ~ 0 + condition + condition:segment")
+_WITH_PRACTICE = ("segment", "0 + condition + condition:segment", "condition * segment")
 
 
 class Loan(NamedTuple):
@@ -31,49 +27,51 @@ class Loan(NamedTuple):
 def loan_of(settings: Settings) -> Loan:
     if settings.lent:
         return Loan(settings.name[: -len("_".join(settings.lent)) - 1], settings.lent)
-    # Format 1 lent one option at a time, only to the exemplar model, and showed it only in the name.
+    # Format 1 lent one option at a time, to one model, and showed it only in the name.
     model, _, option = settings.name.partition("_")
-    if settings.format_version == 1 and model == settings.model == "exemplar" and option in _options_in(settings):
-        return Loan(model, (option,))
-    return Loan(settings.name, ())
+    by_name = settings.format_version == 1 and settings.family.borrowed_in_format_1 and model == settings.model
+    return Loan(model, (option,)) if by_name and option in _options_in(settings) else Loan(settings.name, ())
 
 
 def _options_in(settings: Settings) -> set[str]:
-    has = {
-        "scaling": "response_scaling" in settings.free,
-        "lapse": any(split_formula(own)[0] == "lapse" and "segment" in own for own in settings.formulas),
-        "every": settings.traces == "every",
+    changing = [split_formula(own)[0] for own in settings.formulas if "segment" in own]
+    return {
+        offer.name
+        for offer in settings.family.offers
+        if offer.frees in settings.free
+        or offer.changes in changing
+        or any(settings.options[name] == own for name, own in offer.sets.items())
     }
-    return {option for option in OPTIONS if has[option]}
 
 
 def _left_open(settings: Settings) -> set[str]:
     """The options that this model can take, and about which the user said nothing."""
     spoken = {*settings.free, *settings.set, *(split_formula(formula)[0] for formula in settings.formulas)}
-    is_open = {
-        "scaling": settings.family.exemplars and "response_scaling" not in spoken,  # a prototype's is its sensitivity
-        "lapse": "lapse" not in spoken,
-        "every": settings.traces is None and (settings.family.exemplars or settings.prototypes == "mean"),
+    unspoken = {None, *settings.family.parameters} - spoken
+    return {
+        offer.name
+        for offer in settings.family.offers
+        if {offer.frees, offer.changes} <= unspoken
+        and all(settings.options[name] is None for name in offer.sets)
+        and offer.applies(settings)
     }
-    return {option for option in OPTIONS if is_open[option]}
 
 
-def _suited(trials: pd.DataFrame) -> set[str]:
-    """The options that can make a difference in this design."""
-    scored, taught = trials[trials["response"].notna()], trials[trials["feedback"].notna()]
+def _suits(offer: Offer, trials: pd.DataFrame) -> bool:
+    """Whether it can make a difference in this design."""
+    scored = trials[trials["response"].notna()]
     stages = scored.groupby(codes(scored, ["condition"]))["segment"].nunique()
-    lessons = pd.Series(counts(taught)).groupby(codes(taught, ["participant", "run", *features(trials)])).sum()
-    suits = {"scaling": True, "lapse": stages.min() > 1, "every": lessons.max() > 1}
-    return {option for option in OPTIONS if suits[option]}
+    return offer.suits(trials) and (offer.changes is None or stages.min() > 1)
 
 
 def _core(settings: Settings) -> Settings:
     """What is left when everything that bears on the options is taken away."""
-    about = ("lapse", "response_scaling")
+    offers = settings.family.offers
+    about = tuple(name for offer in offers for name in (offer.frees, offer.changes) if name)
     return replace(
         settings,
         name=settings.model,
-        traces=None,
+        options=settings.options | dict.fromkeys(name for offer in offers for name in offer.sets),
         free=tuple(name for name in settings.free if name not in about),
         set={name: value for name, value in settings.set.items() if name not in about},
         formulas=tuple(formula for formula in settings.formulas if split_formula(formula)[0] not in about),
@@ -83,24 +81,39 @@ def _core(settings: Settings) -> Settings:
 
 def offered(settings: Settings, contenders: Sequence[Settings], trials: pd.DataFrame) -> list[str]:
     """The options that one of the contenders may borrow."""
-    options = _left_open(settings) & _suited(trials)
+    options = _left_open(settings)
     for other in contenders:
         if _core(other) == _core(settings):  # the user is comparing the options themselves
             options &= _left_open(other)
     # learning=False asks for no change with practice, unless the user gave that to another contender.
-    if not settings.learning and not any("lapse" in _options_in(other) for other in contenders):
-        options -= {"lapse"}
-    return [option for option in OPTIONS if option in options]
+    if not settings.learning:
+        given = {name for other in contenders for name in _options_in(other)}
+        options -= {name for name, offer in OFFERS.items() if offer.changes} - given
+    return [name for name, offer in OFFERS.items() if name in options and _suits(offer, trials)]
 
 
-def lapse_formula(trials: pd.DataFrame) -> str:
-    return _CHANGING_LAPSE["condition" in trials and int(trials["condition"].nunique() > 1)]
+def _formula(parameter: str, trials: pd.DataFrame, family: Family) -> str:
+    several = "condition" in trials and trials["condition"].nunique() > 1
+    return f"{parameter} ~ {_WITH_PRACTICE[int(several) + spans_conditions(trials, family)]}"
 
 
-def as_written(option: str, trials: pd.DataFrame) -> str:
+def as_written(option: str, trials: pd.DataFrame, family: Family) -> str:
     """How a user asks for an option."""
-    lapse = f'formulas="{lapse_formula(trials)}"'
-    return {"scaling": 'free="response_scaling"', "lapse": lapse, "every": 'traces="every"'}[option]
+    offer = OFFERS[option]
+    written = {"free": offer.frees, "formulas": offer.changes and _formula(offer.changes, trials, family), **offer.sets}
+    return ", ".join(f'{name}="{value}"' for name, value in written.items() if value)
+
+
+def _changing(settings: Settings, parameter: str, trials: pd.DataFrame) -> Settings:
+    priors = dict(settings.priors)
+    level = priors.pop(f"{parameter}_mean", None)
+    variant = replace(
+        settings, formulas=(*settings.formulas, _formula(parameter, trials, settings.family)), priors=priors
+    )
+    if level:  # the formula may give that mean other names, and the user's prior goes with it
+        (own,) = (effect for effect in build_hierarchy(trials, variant).effects if effect.name == parameter)
+        variant = replace(variant, priors=priors | {mean.name: level for mean in own.means})
+    return variant
 
 
 def lend(settings: Settings, options: Sequence[str], trials: pd.DataFrame, joint: str = "_") -> Settings:
@@ -108,30 +121,25 @@ def lend(settings: Settings, options: Sequence[str], trials: pd.DataFrame, joint
     if not options:
         return settings
     variant = replace(settings, name=settings.name + joint + "_".join(options), lent=tuple(options))
-    if "scaling" in options:
-        variant = replace(variant, free=tuple(sorted({*variant.free, "response_scaling"})))
-    if "every" in options:
-        variant = replace(variant, traces="every")
-    if "lapse" in options:
-        priors = dict(variant.priors)
-        level = priors.pop("lapse_mean", None)
-        variant = replace(variant, formulas=(*variant.formulas, lapse_formula(trials)), priors=priors)
-        if level:  # the formula may give that mean other names, and the user's prior goes with it
-            (lapse,) = (effect for effect in build_hierarchy(trials, variant).effects if effect.name == "lapse")
-            variant = replace(variant, priors=priors | {mean.name: level for mean in lapse.means})
+    for offer in (OFFERS[name] for name in options):
+        free = tuple(sorted({*variant.free, *filter(None, [offer.frees])}))
+        variant = replace(variant, free=free, options=variant.options | dict(offer.sets))
+        variant = _changing(variant, offer.changes, trials) if offer.changes else variant
     return variant
 
 
 def borrower(settings: Settings) -> Settings:
     """The account's own settings, without what this variant was lent."""
     account, options = loan_of(settings)
+    offers = [OFFERS[name] for name in options]
+    added = [f"{offer.changes} ~ {terms}" for offer in offers for terms in _WITH_PRACTICE]
     return replace(
         settings,
         name=account,
         lent=(),
-        free=tuple(name for name in settings.free if name != "response_scaling" or "scaling" not in options),
-        formulas=tuple(own for own in settings.formulas if own not in _CHANGING_LAPSE or "lapse" not in options),
-        traces=None if "every" in options else settings.traces,
+        free=tuple(name for name in settings.free if name not in [offer.frees for offer in offers]),
+        formulas=tuple(own for own in settings.formulas if own not in added),
+        options=settings.options | dict.fromkeys(name for offer in offers for name in offer.sets),
     )
 
 

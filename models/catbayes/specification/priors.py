@@ -12,7 +12,13 @@ ZERO_SUM = "ZeroSumNormal"
 
 
 class Prior:
-    """A PyMC distribution's name and arguments, such as `Prior("Normal", mu=0, sigma=1)`."""
+    """A PyMC distribution's name and arguments, for `priors={"lapse_mean": ...}`. Text such as it prints will do too.
+
+    Examples
+    --------
+    >>> cb.Prior("Normal", mu=-2, sigma=0.5)
+    Normal(mu=-2, sigma=0.5)
+    """
 
     def __init__(self, family: str, *args: float, **kwargs: float) -> None:
         if family not in (families := (*REAL, *POSITIVE, *BOUNDED, ZERO_SUM)):
@@ -38,6 +44,21 @@ class Prior:
     @property
     def numbers(self) -> list[float]:
         return [*self.args, *self.kwargs.values()]
+
+    def draws(self, shape: tuple[int, ...], rng: Any, variable: str) -> Any:
+        """The defaults' families do without PyMC, which is slow to import. Zero-sum draws are left uncentred."""
+        if not self.kwargs and len(self.args) == {"Normal": 2, "HalfNormal": 1, ZERO_SUM: 1}.get(self.family):
+            found = (0, *self.args)[-2] + self.args[-1] * rng.standard_normal(shape)
+            return abs(found) if self.family in POSITIVE else found
+
+        import pymc as pm
+        from pytensor.compile.mode import Mode
+
+        try:
+            distribution = getattr(pm, self.family).dist(*self.args, **self.kwargs, shape=shape)
+            return pm.draw(distribution, random_seed=rng, mode=Mode("py", "None"))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"PyMC cannot use the prior {self} for {variable}: {error}") from None
 
     def __repr__(self) -> str:
         named = [f"{name}={value:.10g}" for name, value in self.kwargs.items()]

@@ -8,19 +8,14 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
+from catbayes.compiled.links import LINKS
 from catbayes.errors import InputError
-from catbayes.specification.hierarchy import Effect, Hierarchy, build_hierarchy
+from catbayes.specification.building import build_hierarchy
+from catbayes.specification.hierarchy import Effect, Hierarchy
 from catbayes.specification.priors import Prior
 from catbayes.specification.pytensor_ops import Bernoulli, Categorical, Probabilities, Responses
-from catbayes.specification.settings import Settings, model_settings
+from catbayes.specification.settings import Model, model_settings
 from catbayes.trials import validate
-
-_INVERSE_LINKS = {
-    "log": pt.exp,
-    "logit": pt.sigmoid,
-    "softmax": lambda logits: pt.special.softmax(logits, axis=-1),
-    "identity": pt.identity,
-}
 
 
 class CategoryModel(pm.Model):
@@ -46,10 +41,11 @@ def _variable(name: str, prior: Prior, dims: tuple[str, ...]) -> Any:
         raise InputError(f"PyMC cannot use the prior {prior} for {name}: {error}") from None
 
 
-def _standardised(name: str, hierarchy: Hierarchy) -> Any:
+def _standardised(name: str, effect: Effect, hierarchy: Hierarchy) -> Any:
     """As (units or people, elements)."""
     dims = hierarchy.standardised[name]
-    return pm.ZeroSumNormal(name, dims=dims) if len(dims) > 1 else pm.Normal(name, dims=dims)[:, None]
+    z = (pm.ZeroSumNormal if effect.sums_to_zero else pm.Normal)(name, dims=dims)
+    return z if effect.dim else z[:, None]
 
 
 def _participant_values(effect: Effect, hierarchy: Hierarchy) -> Any:
@@ -62,9 +58,9 @@ def _participant_values(effect: Effect, hierarchy: Hierarchy) -> Any:
     )
     sds = [_variable(name, prior, ()) for name, prior in effect.sds.items()]
     if hierarchy.person_effects:
-        location += sds[0] * _standardised(f"{effect.name}_person_z", hierarchy)[hierarchy.person]
-    values = location + sds[-1] * _standardised(f"{effect.name}_z", hierarchy)
-    pm.Deterministic(effect.name, _INVERSE_LINKS[effect.link](values if own else values[:, 0]), dims=dims)
+        location += sds[0] * _standardised(f"{effect.name}_person_z", effect, hierarchy)[hierarchy.person]
+    values = location + sds[-1] * _standardised(f"{effect.name}_z", effect, hierarchy)
+    pm.Deterministic(effect.name, LINKS[effect.link].to_natural(values if own else values[:, 0], pt), dims=dims)
     return values
 
 
@@ -72,7 +68,14 @@ def model_from(hierarchy: Hierarchy) -> CategoryModel:
     responses = Responses(hierarchy)
     with CategoryModel(coords={**hierarchy.coords, "observation": np.arange(len(responses.row))}) as model:
         vectors = [pt.dot(_participant_values(effect, hierarchy), effect.basis) for effect in hierarchy.effects]
-        p: Any = Probabilities(responses)(pt.concatenate(vectors, axis=1))
+        combination = pt.zeros((len(hierarchy.units), 1))
+        for name, size in zip(hierarchy.choice_names, hierarchy.choice_sizes, strict=True):
+            combination = (
+                combination * size + pm.Categorical(name, np.full(size, 1 / size), dims="participant")[:, None]
+            )
+        p: Any = Probabilities(responses)(
+            pt.concatenate(vectors + [combination] * (not vectors or bool(hierarchy.choices)), axis=1)
+        )
         if len(hierarchy.coords["category"]) == 2:
             Bernoulli("response", p=p[:, 1], observed=responses.observed, dims="observation")
         else:
@@ -81,10 +84,16 @@ def model_from(hierarchy: Hierarchy) -> CategoryModel:
     return model
 
 
-def build_model(trials: pd.DataFrame, model: str | Settings, **options: Any) -> CategoryModel:
+def build_model(trials: pd.DataFrame, model: Model, **options: Any) -> CategoryModel:
     """The hierarchical `pm.Model` that `fit` samples. Print it to see every parameter, formula and prior.
 
     `response` holds the scored trials in the table's order, as positions in the sorted category labels.
+
+    Examples
+    --------
+    >>> model = cb.build_model(trials, "exemplar", formulas="lapse ~ segment")
+    >>> "lapse_slope_mean" in model.named_vars
+    True
     """
     hierarchy = build_hierarchy(validate(trials), model_settings(model, **options))
     hierarchy.check()

@@ -1,4 +1,4 @@
-"""The compiled kernel as PyTensor operations, and the response distributions that use it."""
+"""The compiled likelihood as PyTensor operations, and the response distributions that use it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,45 +16,30 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from pytensor.tensor.rewriting.basic import register_specialize
 
-from catbayes.compiled.losses import SMALLEST_PROBABILITY, objectives, probabilities
-from catbayes.families.similarity.arrays import LOG_LIKELIHOOD, WEIGHTED_SUM
-from catbayes.families.similarity.equations import workspace
-from catbayes.families.similarity.prepare import label_codes, observed_trials
+from catbayes.compiled.losses import SMALLEST_PROBABILITY, WEIGHTED_SUM
 from catbayes.specification.hierarchy import Hierarchy
+from catbayes.trials.table import label_codes, observed_trials
 
 
 class Responses:
-    """The scored responses of a hierarchy, and the kernel's calls on them."""
+    """The scored responses of a hierarchy, and its likelihood."""
 
     def __init__(self, hierarchy: Hierarchy) -> None:
-        self.design, self.layout = hierarchy.arranged.design, hierarchy.layout
-        self._spare: list[np.ndarray] = []
-        trial = observed_trials(hierarchy.trials)
-        self.observed, self.row = (
-            label_codes(hierarchy.trials, "response")[trial],
-            hierarchy.arranged.row[trial],
-        )
+        self.likelihood, trial = hierarchy.likelihood, observed_trials(hierarchy.trials)
+        self.observed, self.row = label_codes(hierarchy.trials, "response")[trial], self.likelihood.row[trial]
+        self.n_categories = hierarchy.design.n_categories
 
     def probabilities(self, vectors: np.ndarray) -> np.ndarray:
-        work, vectors = workspace(self.design, self.layout), np.array(vectors, order="C")
-        rows = [probabilities(self.design, self.layout, u, vectors[u : u + 1], work) for u in range(len(vectors))]
-        return np.concatenate(rows)[self.row, :, 0]
+        """With any NaN left in, which PyMC's samplers reject."""
+        own = self.likelihood
+        return np.concatenate([own.predictions(own.model(), u, x[None]) for u, x in enumerate(vectors)])[self.row, :, 0]
 
-    def objective(self, kind: int, weights: np.ndarray, vectors: np.ndarray) -> tuple[float, np.ndarray]:
-        # Samplers may call from several threads, so each call borrows a workspace of its own.
-        try:
-            work = self._spare.pop()
-        except IndexError:
-            work = workspace(self.design, self.layout)
-        result = objectives(self.design, self.layout, 0, kind, weights, np.array(vectors, order="C"), work)
-        self._spare.append(work)
-        return result
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_spare": []}  # a copied workspace would lose its alignment
+    def require_gradient(self) -> None:
+        if self.likelihood.one_lane:  # PyMC then picks a sampler that needs none
+            raise NotImplementedError(self.likelihood.remark)
 
 
-class _KernelOp(Op):
+class _LikelihoodOp(Op):
     __props__ = ("responses",)
 
     def __init__(self, responses: Responses) -> None:
@@ -75,30 +60,31 @@ class _KernelOp(Op):
             cell[0] = value
 
 
-class Probabilities(_KernelOp):
+class Probabilities(_LikelihoodOp):
     """(responses, categories), from each unit's parameter vector."""
 
     def shapes(self, vectors: Any) -> list[tuple[int | None, ...]]:
-        return [(len(self.responses.row), self.responses.design.n_categories)]
+        return [(len(self.responses.row), self.responses.n_categories)]
 
     def compute(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return [np.ascontiguousarray(self.responses.probabilities(inputs[0]))]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        self.responses.require_gradient()
         return [ProbabilitiesGradient(self.responses)(inputs[0], cotangents[0])]
 
 
-class ProbabilitiesGradient(_KernelOp):
+class ProbabilitiesGradient(_LikelihoodOp):
     def shapes(self, vectors: Any) -> list[tuple[int | None, ...]]:
         return [vectors.type.shape]
 
     def compute(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        weights = np.zeros(self.responses.design.row_responses.shape)
+        weights = np.zeros(self.responses.likelihood.row_responses.shape)
         np.add.at(weights, self.responses.row, inputs[1])
-        return [self.responses.objective(WEIGHTED_SUM, weights, inputs[0])[1]]
+        return [self.responses.likelihood.objective(inputs[0], WEIGHTED_SUM, weights)[1]]
 
 
-class Pointwise(_KernelOp):
+class Pointwise(_LikelihoodOp):
     """The log-likelihood of each observed response. Its sum and that sum's gradient become one `Total`."""
 
     def shapes(self, vectors: Any) -> list[tuple[int | None, ...]]:
@@ -109,24 +95,25 @@ class Pointwise(_KernelOp):
         return [np.log(chosen[:, 0].clip(SMALLEST_PROBABILITY))]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        self.responses.require_gradient()
         return [PointwiseGradient(self.responses)(inputs[0], cotangents[0])]
 
 
 class PointwiseGradient(ProbabilitiesGradient):
     def compute(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        chosen = np.eye(self.responses.design.n_categories)[self.responses.observed]
+        chosen = np.eye(self.responses.n_categories)[self.responses.observed]
         p = self.responses.probabilities(inputs[0]).clip(SMALLEST_PROBABILITY)
         return super().compute(inputs[0], chosen * inputs[1][:, None] / p)
 
 
-class Total(_KernelOp):
+class Total(_LikelihoodOp):
     """The whole log-likelihood and its gradient, in one pass."""
 
     def shapes(self, vectors: Any) -> list[tuple[int | None, ...]]:
         return [(), vectors.type.shape]
 
     def compute(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        total, gradient = self.responses.objective(LOG_LIKELIHOOD, np.empty((0, 0)), inputs[0])
+        total, gradient = self.responses.likelihood.objective(inputs[0])
         return [np.array(total), gradient]
 
 
@@ -135,7 +122,8 @@ class Total(_KernelOp):
 def fuse_log_likelihood(graph: Any, node: Any) -> list[Any] | None:
     if isinstance(node.op, Sum):
         source = node.inputs[0].owner
-        if source and isinstance(source.op, Pointwise) and node.outputs[0].ndim == 0:
+        fusable = source and isinstance(source.op, Pointwise) and not source.op.responses.likelihood.one_lane
+        if fusable and node.outputs[0].ndim == 0:
             return [Total(source.op.responses).make_node(*source.inputs).outputs[0]]
         return None
     try:
@@ -146,7 +134,7 @@ def fuse_log_likelihood(graph: Any, node: Any) -> list[Any] | None:
 
 
 # Compiled code finds its operation by number: numba would copy a pickle of the whole design on every call.
-_OPS: WeakValueDictionary[int, _KernelOp] = WeakValueDictionary()
+_OPS: WeakValueDictionary[int, _LikelihoodOp] = WeakValueDictionary()
 
 
 def _compute(key: int, inputs: tuple[np.ndarray, ...]) -> Any:
@@ -154,9 +142,9 @@ def _compute(key: int, inputs: tuple[np.ndarray, ...]) -> Any:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-@register_funcify_and_cache_key(_KernelOp)
-def _call_from_numba(op: _KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], None]:
-    # A call back to Python costs microseconds. Linking the kernel into each graph would cost seconds.
+@register_funcify_and_cache_key(_LikelihoodOp)
+def _call_from_numba(op: _LikelihoodOp, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], None]:
+    # A call back to Python costs microseconds. Linking the model into each graph would cost seconds.
     kinds = [numba.typeof(np.empty((0,) * output.type.ndim)) for output in node.outputs]
     result_type = kinds[0] if len(kinds) == 1 else numba.types.Tuple(kinds)
 
@@ -179,8 +167,8 @@ class _CategoricalRV(CategoricalRV):
     pass
 
 
-def _with_kernel(distribution: Any, op: Any) -> Any:
-    """PyMC's distribution, except that the density of the observed responses comes from the kernel."""
+def _with_likelihood(distribution: Any, op: Any) -> Any:
+    """PyMC's distribution, except that the density of the observed responses comes from the compiled likelihood."""
 
     def logp(value: Any, p: Any) -> Any:
         source = p.owner
@@ -196,5 +184,5 @@ def _with_kernel(distribution: Any, op: Any) -> Any:
     return type(distribution)(distribution.__name__, (distribution,), {"rv_op": op})
 
 
-Bernoulli = _with_kernel(pm.Bernoulli, _BernoulliRV())
-Categorical = _with_kernel(pm.Categorical, _CategoricalRV())
+Bernoulli = _with_likelihood(pm.Bernoulli, _BernoulliRV())
+Categorical = _with_likelihood(pm.Categorical, _CategoricalRV())

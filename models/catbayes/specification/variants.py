@@ -1,15 +1,18 @@
 """Turn a list of models and the options that they share into each one's settings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 
 from catbayes.errors import InputError
-from catbayes.families.parameters import default_models
+from catbayes.families.base import Family
+from catbayes.families.design import Design
+from catbayes.families.registry import DEFAULT_MODELS, family_of, known_models
+from catbayes.specification.building import build_hierarchy
 from catbayes.specification.formula_terms import split_formula
-from catbayes.specification.hierarchy import build_hierarchy
-from catbayes.specification.settings import Settings, model_settings
+from catbayes.specification.settings import Models, Settings, checked_options, model_settings
 from catbayes.support.options import as_list
 
 _BY_PARAMETER = ("free", "set", "formulas", "priors")
@@ -26,34 +29,59 @@ def _entries(options: Mapping[str, Any], key: str) -> dict[str, Any]:
     return {name: name for name in as_list(value)} if key == "free" else dict(value)
 
 
-def for_model(
-    model: str, shared: Mapping[str, Any], trials: pd.DataFrame, own: Mapping[str, Any] | None = None
-) -> Settings:
+def for_model(family: Family, shared: Mapping[str, Any], trials: pd.DataFrame, own: Mapping[str, Any]) -> Settings:
     """A model's settings from its `own` options, and from those of the `shared` ones that apply to it."""
-    own = Settings.checked(own or {})
-    options = {key: value for key, value in {**shared, **own}.items() if key not in (*_BY_PARAMETER, "model")}
-    applicable = model_settings(model).possible
+    own, takes = checked_options(own, [family]), {*Settings.declared(), *family.options} - set(_BY_PARAMETER)
+    options = {key: value for key, value in {**shared, **own}.items() if key in takes}
+    applicable = list(family.parameters)
     for key in _BY_PARAMETER:
         if key == "priors" and shared.get(key):
-            applicable = list(build_hierarchy(trials, model_settings(model, **options)).priors)
+            applicable = list(build_hierarchy(trials, model_settings(family, **options)).priors)
         inherited = {name: value for name, value in _entries(shared, key).items() if name in applicable}
         entries = inherited | _entries(own, key)
         options[key] = entries if key in ("set", "priors") else list(entries.values())
-    return model_settings(model, **options)
+    return model_settings(family, **options)
 
 
-def resolve_models(models: Any, shared: Mapping[str, Any], trials: pd.DataFrame) -> list[Settings]:
-    """`models` holds names, `Settings`, or dicts with a `model`, a `name` and options of their own."""
-    shared = Settings.checked(shared)
-    if models is None:
-        models = default_models(shared.get("memory"))
-    resolved = []
-    for entry in [models] if isinstance(models, Settings | Mapping) else as_list(models):
-        if isinstance(entry, Settings):
-            default = vars(Settings(entry.model, ""))
-            entry = {key: value for key, value in entry.as_dict().items() if value != default[key] or key == "model"}
-        own = dict(entry) if isinstance(entry, Mapping) else {"model": entry}
-        resolved.append(for_model(own.pop("model", None), shared, trials, own))
+def _suited(names: Iterable[str], shared: Mapping[str, Any], trials: pd.DataFrame | None) -> list[str]:
+    """Those that the shared options, and any trials, leave defined. If that is none, the first can say why."""
+    found, names = [], list(names)
+    for family in map(family_of, names):
+        with suppress(InputError):
+            settings = model_settings(family, **{key: own for key, own in shared.items() if key in family.options})
+            if trials is not None:
+                family.refuse_design(Design(trials, settings.options))
+            found.append(family.name)
+    return found or names[:1]
+
+
+def default_models(shared: Mapping[str, Any]) -> list[str]:
+    return _suited(DEFAULT_MODELS, shared, None)
+
+
+def suited_models(trials: pd.DataFrame, shared: Mapping[str, Any]) -> list[str]:
+    """Every model, built in or defined, that suits the design."""
+    return _suited(known_models(), shared, trials)
+
+
+def _family_and_options(entry: Any) -> tuple[Family, dict[str, Any]]:
+    if isinstance(entry, Settings):
+        default = model_settings(entry.family).as_dict()
+        return entry.family, {key: own for key, own in entry.as_dict().items() if own != default.get(key)}
+    own = dict(entry) if isinstance(entry, Mapping) else {"model": entry}
+    return family_of(own.pop("model", None)), own
+
+
+def resolve_models(models: Models, shared: Mapping[str, Any], trials: pd.DataFrame) -> list[Settings]:
+    """`models` holds names, "all", defined models, `Settings`, or dicts with a `model`, a `name` and their options."""
+    entries = default_models(shared) if models is None else [models] if isinstance(models, Mapping) else as_list(models)
+    if "all" in entries:
+        rest = [own for own in entries if own != "all"]
+        taken = [own.name if isinstance(own, Family) else own for own in rest]
+        entries = [name for name in suited_models(trials, shared) if name not in taken] + rest
+    chosen = list(map(_family_and_options, entries))
+    shared = checked_options(shared, [family for family, _ in chosen])
+    resolved = [for_model(family, shared, trials, own) for family, own in chosen]
     names = [settings.name.lower() for settings in resolved]
     if not names or len(set(names)) < len(names):
         raise InputError(f"Give at least one model, and a different name to each variant; got {', '.join(names)}.")

@@ -157,6 +157,7 @@ class Checked(Kind):
     """Whatever a function of the option's name and value accepts."""
 
     function: Callable[[str, Any], Any]
+    words: tuple[str, ...] = ()  # if there are any, all other text names a file
 
     def check(self, name: str, value: Any) -> Any:
         return self.function(name, value)

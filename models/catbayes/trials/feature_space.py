@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from catbayes.errors import InputError
 from catbayes.trials import features
-from catbayes.trials.cells import keys
-from catbayes.trials.columns import find
 
 
 @dataclass(frozen=True)
@@ -26,26 +23,12 @@ class Stimuli:
     @property
     def scale(self) -> float:
         """The features' mean range: 1 for binary and text features."""
-        ranges = [1.0 if text else np.ptp(self.points[:, own]) for own, text in self._features()]
+        ranges = [1.0 if text else np.ptp(self.points[:, own]) for own, text in self.by_feature()]
         return float(np.mean([r for r in ranges if r > 0] or [1.0]))
 
-    def _features(self) -> Any:
+    def by_feature(self) -> Any:
+        """Its columns, and its values if it is text."""
         return zip(self.columns, self.values.values(), strict=True)
-
-    def encode(self, label: str, described: dict[str, Any]) -> np.ndarray:
-        """The point for a prototype that a user describes."""
-        point = np.zeros(self.points.shape[1])
-        for name, (own, text) in zip(self.values, self._features(), strict=True):
-            if not (column := find(described, name)):
-                raise InputError(f"The prototype of {label!r} has no value for the feature {name!r}.")
-            value, (mean, sd) = described[column], self.standardised.get(name, (0, 1))
-            try:
-                point[own] = keys(text).eq(keys([value])[0]) if text else (float(value) - mean) / sd
-                if not np.isfinite(point[own]).all():
-                    raise ValueError
-            except ValueError:
-                raise InputError(f"The prototype of {label!r} needs a number for {name!r}, not {value!r}.") from None
-        return point
 
 
 def find_stimuli(trials: pd.DataFrame) -> Stimuli:
@@ -56,11 +39,11 @@ def find_stimuli(trials: pd.DataFrame) -> Stimuli:
     width = 0
     for name in names:
         text = not pd.api.types.is_numeric_dtype(distinct[name])
-        codes, levels = pd.factorize(distinct[name], sort=True)
+        numbers, levels = pd.factorize(distinct[name], sort=True)
         blocks.append(
-            (codes[:, None] == np.arange(len(levels))).astype(float) if text else distinct[[name]].to_numpy(float)
+            (numbers[:, None] == np.arange(len(levels))).astype(float) if text else distinct[[name]].to_numpy(float)
         )
-        own.append(width + codes * text)
+        own.append(width + numbers * text)
         columns.append(slice(width, width := width + blocks[-1].shape[1]))
         values[name] = list(levels) if text else None
     return Stimuli(
@@ -71,3 +54,9 @@ def find_stimuli(trials: pd.DataFrame) -> Stimuli:
         values,
         trials.attrs.get("standardised", {}),
     )
+
+
+def evenly_scaled(points: np.ndarray) -> np.ndarray:
+    """So that what counts as near does not depend on the features' units."""
+    span = np.ptp(points, axis=0)
+    return points / np.where(span > 0, span, 1)

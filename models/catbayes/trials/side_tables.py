@@ -1,5 +1,6 @@
-"""The small tables that users give beside their trials: prototypes, and parameter values."""
+"""The small tables that users give beside their trials, such as parameter values."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -7,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from catbayes.errors import InputError
-from catbayes.families.similarity.prepare import scored_rows
 from catbayes.trials import cells
-from catbayes.trials.columns import UNNAMED, find, name_key
+from catbayes.trials.columns import UNNAMED, name_key
 from catbayes.trials.formats.frames import from_frame
 from catbayes.trials.formats.parts import Sought
 from catbayes.trials.formats.sources import read_side_table
 from catbayes.trials.options import ReadOptions
+from catbayes.trials.table import scored_rows
 
 # What `point_fit` writes beside the parameters.
 _STATISTICS = ("loss", "n", "aic", "bic", "model", "criterion")
 KEYS = ("participant", "condition", "segment")
 
 
-def _read(source: Any, what: str, wanted: set[str]) -> pd.DataFrame:
+def read_small_table(source: Any, what: str, wanted: set[str]) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         return from_frame(source, f"The table of {what}")
     if not isinstance(source, str | Path) or not Path(source).is_file():
@@ -29,27 +30,15 @@ def _read(source: Any, what: str, wanted: set[str]) -> pd.DataFrame:
     return table.loc[:, ~table.columns.str.fullmatch(UNNAMED)]  # row numbers, or notes beside the table
 
 
-def read_prototypes(source: Any) -> dict[str, dict[str, Any]]:
-    """A `category` column, and a column per feature."""
-    table = _read(source, 'prototypes (the other choices are "mean" and "modal")', {"category"})
-    if not (column := find(table.columns, "category")):
-        raise InputError("The table of prototypes needs a 'category' column, and a column per feature.")
-    labels = cells.filled(cells.text(table.pop(column)), "Fill it in.")
-    if cells.keys(labels).duplicated().any():
-        raise InputError(f"The table of prototypes lists a category twice: {', '.join(labels)}. Keep one row each.")
-    values = {name: cells.covariate(table[name], []).tolist() for name in table}
-    return {
-        label: {name: own[row] for name, own in values.items() if pd.notna(own[row])}
-        for row, label in enumerate(labels)
-    }
-
-
-def read_parameters(source: Any, trials: pd.DataFrame, allowed: list[str]) -> pd.DataFrame:
+def read_parameters(
+    source: Any, trials: pd.DataFrame, allowed: list[str], labelled: Collection[str] = ()
+) -> pd.DataFrame:
     """Each trial's row of a table that is keyed by participant, condition, segment or several of them.
 
     Point fits have no row where nobody responded, so such trials may go without: their values are NaN.
+    The `labelled` columns may hold words.
     """
-    table = _read(source, "parameters", {*KEYS, *allowed})
+    table = read_small_table(source, "parameters", {*KEYS, *allowed})
     known = {name_key(name): name for name in (*KEYS, *allowed)}
     table = table[[name for name in table if name_key(name) not in _STATISTICS and table[name].notna().any()]]
     # An unknown column of words is a remark. One of numbers may be a mistyped parameter.
@@ -74,7 +63,9 @@ def read_parameters(source: Any, trials: pd.DataFrame, allowed: list[str]) -> pd
         absent = trials[keys].iloc[np.argmax(lacking)].to_dict()
         raise InputError(f"The table of parameters has no row for {absent}, which the trials have. Add one.")
     values = {
-        name: cells.filled(cells.numbers(table[name]), "Fill it in.").to_numpy()[rows]
+        name: cells.filled((cells.text if name in labelled else cells.numbers)(table[name]), "Fill it in.").to_numpy()[
+            rows
+        ]
         for name in table
         if name not in KEYS
     }

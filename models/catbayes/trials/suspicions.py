@@ -127,8 +127,8 @@ def _features(table: pd.DataFrame) -> Iterator[str]:
     constant = values.columns[values.nunique() == 1]
     if len(constant):
         yield (
-            f"Feature {quoted(constant)} never varies, so attention to it cannot be told from lower "
-            f"sensitivity. Leave it out of {option('features')}."
+            f"Feature {quoted(constant)} never varies, so no model's weight on it can be estimated. "
+            f"Leave it out of {option('features')}."
         )
     varied = values.drop(columns=constant)
     numeric = varied.select_dtypes("number")

@@ -101,7 +101,7 @@ def canonical(table: pd.DataFrame, *, need_responses: bool = True) -> pd.DataFra
 
 
 def features(table: pd.DataFrame) -> list[str]:
-    """The names of the feature columns, in the order that attention weights follow."""
+    """The names of the feature columns, in the order that a parameter's elements follow."""
     return feature_names(table.columns, table.attrs.get("features"))
 
 

@@ -8,11 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from catbayes.errors import InputError
-from catbayes.saving.files import Location
+from catbayes.running.options import Running, split_options
 from catbayes.saving.folder import Results
 from catbayes.specification.lending import lend
-from catbayes.specification.settings import Running, Sampling, Settings
+from catbayes.specification.settings import Models, Settings
 from catbayes.specification.variants import resolve_models
+from catbayes.support.atomic import Location
 from catbayes.trials import validate
 from catbayes.workflows.runs import Run
 
@@ -43,7 +44,7 @@ def fit_fairly(run: Run, fits: dict[str, xr.DataTree]) -> "Findings":
         return variant.name.lower() not in taken and run.is_free(variant)
 
     taken = {name.lower() for name in fits}
-    while (found := Findings(fits, run.results.saved, run.where)).rivals.needed:
+    while (found := Findings(fits, run.results.saved, run.running.where)).rivals.needed:
         variants = []
         for account, options in found.rivals.needed:
             # The user may have given the usual name to a model of their own.
@@ -62,27 +63,27 @@ def fit_fairly(run: Run, fits: dict[str, xr.DataTree]) -> "Findings":
 def analyse(
     trials: pd.DataFrame,
     out: Location,
-    models: Any = None,
+    models: Models = None,
     *,
-    seed: int = Sampling.seed,
-    draws: int = Sampling.draws,
-    max_iterations: int = Sampling.max_iterations,
-    overwrite: bool = False,
-    scheduler: str | None = None,
-    cores: int | None = None,
+    running: Running | None = None,
     source: dict[str, Any] | None = None,
     **options: Any,
 ) -> Analysis:
     """`fit_all`, then compare the models, each at its best, and write the report.
 
-    Every model is offered response scaling, a changing lapse and a trace for every presentation, unless you set
+    Every model is offered the options that make a fair rival, such as a changing lapse, unless you set
     those yourself. Quick fits screen these variants, and any that could change the answer is sampled too.
 
     `out` also gets `repeat.toml`, a study file that repeats the run. It points to `source`, the reading
     options that gave `trials`, or else to a copy of the table.
+
+    Examples
+    --------
+    >>> result = cb.analyse(trials, "results", ["prototype", "exemplar"])  # doctest: +SKIP
+    >>> print(result.answer, result.winner, *result.cautions)  # doctest: +SKIP
     """
-    results, running = Results(out), Running(cores, scheduler, overwrite)
-    run = Run(results, validate(trials), Sampling(seed, draws, max_iterations), running)
+    results, (running, options) = Results(out), split_options(running, options)
+    run = Run(results, validate(trials), running)
     chosen = resolve_models(models, options, run.trials)
     if not run.is_answered(request := run.request(chosen, source)):
         with run.analysing(chosen, source) as fits:
@@ -95,26 +96,14 @@ def analyse(
     return Analysis(results.folder, index["answer"], index["converged"], index["winner"], index["cautions"])
 
 
-def demo_trials(participants: int = 16, n_trials: int = 308, seed: int = 1) -> pd.DataFrame:
-    """A simulated study of Devraj et al.'s design, in which everybody follows the forgetting model."""
-    import numpy as np
-
-    from catbayes.datasets import devraj_design
-    from catbayes.inference.prediction import simulate
-
-    rng = np.random.default_rng(seed)
-    design = devraj_design(participants, n_trials=n_trials, seed=rng)
-    people = pd.DataFrame(rng.dirichlet(np.full(6, 6), participants), columns=[f"attention_x{m}" for m in range(1, 7)])
-    people = people.assign(
-        participant=design["participant"].unique(),
-        sensitivity=rng.lognormal(np.log(8), 0.3, participants),
-        sensitivity_slope=rng.normal(0.6, 0.3, participants),
-        decay=rng.lognormal(np.log(0.9), 0.25, participants),
-        lapse=rng.beta(3, 60, participants),
-    )
-    return simulate(design, "forgetting", parameters=people, seed=seed)
-
-
 def demo(out: Location = "catbayes-demo", **options: Any) -> Analysis:
-    """Simulate a small study and analyse it. Needs no data and no network."""
+    """Simulate a small study and analyse it. Needs no data and no network.
+
+    Examples
+    --------
+    >>> cb.demo("catbayes-demo").winner  # doctest: +SKIP
+    'forgetting'
+    """
+    from catbayes.datasets.demo import demo_trials
+
     return analyse(demo_trials(), out, **options)

@@ -9,9 +9,10 @@ from typing import Any
 import pandas as pd
 
 from catbayes.errors import InputError
+from catbayes.running.options import Sampling
 from catbayes.saving.files import among, csv_bytes
 from catbayes.saving.fit_file import digest, level_orders
-from catbayes.specification.settings import Sampling, Settings
+from catbayes.specification.settings import Settings
 from catbayes.trials import features, read_study, read_trials, study_text
 
 

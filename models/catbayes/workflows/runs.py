@@ -12,14 +12,16 @@ import xarray as xr
 
 from catbayes.errors import tell
 from catbayes.parallel import run_jobs
+from catbayes.running.options import Running, Sampling, split_options
 from catbayes.running.revisions import job_stamp, package_version, why_outdated
-from catbayes.saving.files import Location, inputs_of
+from catbayes.saving.files import inputs_of
 from catbayes.saving.fit_file import data_digest, digest, fit_digest, load, settings_of, stamp_of, trials_of
 from catbayes.saving.folder import Results, other_inputs
-from catbayes.specification.hierarchy import build_hierarchy
+from catbayes.specification.building import build_hierarchy
 from catbayes.specification.lending import loan_of
-from catbayes.specification.settings import Running, Sampling, Settings
+from catbayes.specification.settings import Models, Settings
 from catbayes.specification.variants import resolve_models
+from catbayes.support.atomic import Location
 from catbayes.trials import validate
 from catbayes.workflows.repeat import Repeat
 
@@ -36,12 +38,11 @@ class Run:
 
     results: Results
     trials: pd.DataFrame
-    sampling: Sampling
     running: Running
 
     @property
-    def where(self) -> dict[str, Any]:
-        return {"scheduler": self.running.scheduler, "cores": self.running.cores}
+    def sampling(self) -> Sampling:
+        return self.running.sampling
 
     @cached_property
     def _data(self) -> str:
@@ -110,10 +111,10 @@ class Run:
             if reason:
                 tell(f"Refitting {name}: {reason} since it was saved. The old fit stays until the new one is whole.")
         # The slowest start first, so that no core is left with a long fit at the end.
-        order = sorted(models, key=lambda own: (len(own.estimated), own.family.exemplars), reverse=True)
+        order = sorted(models, key=lambda own: len(own.estimated) * own.family.cost, reverse=True)
         order = [own for own in order if own.name in missing]
         jobs = {own.name: partial(_fit, self.trials, own, self.sampling, line) for line, own in enumerate(order, 1)}
-        for name, fitted in run_jobs(jobs, label="models", **self.where):
+        for name, fitted in run_jobs(jobs, label="models", **self.running.where):
             self.results.save_fit(name, fitted)
         return {own.name: load(self.results.fit_path(own.name)) for own in models}
 
@@ -135,7 +136,7 @@ class Run:
 
     def request(self, models: Sequence[Settings], source: dict[str, Any] | None) -> str:
         """Equal only for analyses that would write the same files."""
-        asked = [self._digest(settings) for settings in models]
+        asked = [(self._digest(settings), settings.family.digest) for settings in models]
         return digest(asked, source, package_version(), job_stamp())
 
     def is_answered(self, request: str) -> bool:
@@ -172,22 +173,20 @@ def _holds(path: Path, content: bytes) -> bool:
 def fit_all(
     trials: pd.DataFrame,
     out: Location,
-    models: Any = None,
+    models: Models = None,
     *,
-    seed: int = Sampling.seed,
-    draws: int = Sampling.draws,
-    max_iterations: int = Sampling.max_iterations,
-    overwrite: bool = False,
-    scheduler: str | None = None,
-    cores: int | None = None,
+    running: Running | None = None,
     **options: Any,
 ) -> dict[str, xr.DataTree]:
     """`fit` several models side by side, saving each in `out` as it finishes and reusing those already there.
 
-    `models` holds names, or variants such as `{"name": "scaled", "model": "exemplar", "free": "response_scaling"}`.
-    `options` apply to every model that can take them. `scheduler` is the address of a Dask cluster.
+    `models` holds names, or variants such as `{"name": "biased", "model": "exemplar", "free": "bias"}`.
+    `options` apply to every model that can take them. They may also be any of `Running`'s, such as `seed=2`.
+
+    Examples
+    --------
+    >>> fits = cb.fit_all(trials, "fits", ["exemplar"], draws=100, learning=False)
     """
-    run = Run(
-        Results(out), validate(trials), Sampling(seed, draws, max_iterations), Running(cores, scheduler, overwrite)
-    )
+    running, options = split_options(running, options)
+    run = Run(Results(out), validate(trials), running)
     return run.fit_alone(resolve_models(models, options, run.trials))

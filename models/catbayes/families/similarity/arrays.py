@@ -1,9 +1,7 @@
-"""What the kernel reads, as plain arrays that catbayes.compiled.jit can compile against.
+"""What the similarity models' equations read, as plain arrays.
 
-A *unit* is whatever has one parameter vector: a participant, or a participant in one condition or segment.
-A *block* is a part of a unit within which parameters are constant. A *store* is one run's memory.
-A *row* stands for all of a block's trials that have the same probe and the same memory.
-Arrays named `x_y` give, for each x, where its y start; they have one more entry, which ends the last.
+A *store* is one run's memory. A *row* stands for all of a block's trials that have the same probe and the same memory.
+compiled/parameter_map.py says what units and blocks are, and what an array named `x_y` holds.
 """
 
 from typing import NamedTuple
@@ -13,12 +11,10 @@ import numpy as np
 # A block's parameters: these seven, then one attention weight per feature, then one bias per category.
 SENSITIVITY, PROTOTYPE_SENSITIVITY, DECAY, RESPONSE_SCALING, BACKGROUND, PROTOTYPE_SHARE, LAPSE = range(7)
 ATTENTION = 7
-STRIDE = 8  # see numbers.fetch
-
-LOG_LIKELIHOOD, MSE, SSE, WEIGHTED_SUM = range(4)
+STRIDE = 8  # see simd.fetch
 
 
-class Design(NamedTuple):
+class SimilarityData(NamedTuple):
     """Each trial's probe and memory."""
 
     n_features: int
@@ -59,25 +55,3 @@ class Design(NamedTuple):
     unit_prototype_pairs: np.ndarray
     prototype_pairs: np.ndarray  # (pairs, 2): a probe and a prototype
     row_prototype: np.ndarray  # (rows, categories): one of its unit's prototype pairs, or -1
-    row_stimulus: np.ndarray  # numbered within its unit
-    row_responses: np.ndarray  # (rows, categories): how often each was chosen
-    unit_outcomes: np.ndarray
-    outcome_index: np.ndarray  # row * categories + response, within its unit
-    outcome_count: np.ndarray
-
-
-class Layout(NamedTuple):
-    """How a unit's parameter vector becomes each block's parameters.
-
-    A parameter is a base on its natural scale, moved by a shift on its link scale. Each is an offset plus
-    weighted coordinates of the vector. Point fits search over bases, and hierarchical fits over shifts.
-    """
-
-    n_coordinates: int
-    max_blocks: int
-    unit_blocks: np.ndarray
-    offsets: np.ndarray  # (blocks, 2 * parameters): bases, then shifts
-    slot_terms: np.ndarray  # for each column of `offsets`
-    term_coordinate: np.ndarray
-    term_weight: np.ndarray  # (blocks, terms)
-    varies: np.ndarray  # (parameters,): whether it differs between a unit's blocks

@@ -1,41 +1,26 @@
-"""Each response's probability as a curve in sensitivity, for catbayes.compiled.jit.
+"""Each response's probability as a curve in sensitivity.
 
-While attention stays put, the curves stand in for the kernel: sensitivities, prototype share and lapse can then be
+While attention stays put, the curves stand in for the equations: sensitivities, prototype share and lapse can then be
 tried without comparing any stimulus with any trace. A curve is a cubic spline. Repeated responses share one, and
 eight curves make a *bank*.
 
-To try response scaling too, the exemplars have a curve for each *alternative* category: the log of its evidence over the
-response's. That grows with sensitivity, so it is stored over 1 + sensitivity / its value at the knots' centre.
+To try response scaling too, the exemplars have a curve for each *alternative* category: the log of its evidence over
+the response's. That grows with sensitivity, so it is stored over 1 + sensitivity / its value at the knots' centre.
 """
 
-from itertools import pairwise, starmap
-from math import exp, log, sqrt
-from typing import NamedTuple
+from math import sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.interpolate import BSpline
-from scipy.special import expit, logit
 
-from catbayes.compiled.jit import hot, inline
-from catbayes.compiled.losses import probabilities
-from catbayes.compiled.simd import Number, Numbers, after, aligned, at, lane_sum, lanes, larger, numbers, short_loop
-from catbayes.compiled.vector_math import WIDTH
-from catbayes.families.similarity.arrays import (
-    LAPSE,
-    PROTOTYPE_SENSITIVITY,
-    PROTOTYPE_SHARE,
-    RESPONSE_SCALING,
-    SENSITIVITY,
-    Design,
-    Layout,
-)
+from catbayes.compiled.arithmetic import bounded_exp, bounded_log, larger
+from catbayes.compiled.jit import inline, routine
+from catbayes.compiled.pointers import load
+from catbayes.compiled.simd import Number, Numbers, after, at, lane_sum, lanes, numbers, short_loop
 
 EXEMPLAR_NODES, PROTOTYPE_NODES = 14, 18  # the latter are cheap to measure
-_SLOTS = [SENSITIVITY, PROTOTYPE_SENSITIVITY, PROTOTYPE_SHARE, LAPSE, RESPONSE_SCALING]
-_GENTLE = 0.01  # a response scaling under which no probability underflows
 # Knots lie evenly in u / sqrt(1 + u^2), for a log sensitivity u widths from their centre. Beyond them a curve is flat.
-_END, _WIDTH, _LEAST_SD = 0.92, 2.5, 0.8  # a width is that many posterior SDs
-_CERTAIN = 40.0  # a logit
+LAST_KNOT = 0.92
 
 
 class Curves(NamedTuple):
@@ -53,128 +38,12 @@ class Curves(NamedTuple):
     knots: np.ndarray  # (blocks, halves, 2): their centre and width. Exemplars are the first half
 
 
-def curves_for(design: Design, layout: Layout, n_units: int) -> Curves:
-    n_slots, n_blocks = len(layout.varies), layout.unit_blocks[n_units]
-    weights = np.zeros((n_blocks, layout.n_coordinates, len(_SLOTS)))
-    alternatives = (design.n_categories - 1) * (design.scaled and not design.biased)
-    for level, slot in enumerate(_SLOTS if alternatives else _SLOTS[:-1]):
-        own = slice(*layout.slot_terms[n_slots + slot :][:2])
-        weights[:, layout.term_coordinate[own], level] = layout.term_weight[:n_blocks, own]
-    coordinates = np.flatnonzero(weights.any(axis=(0, 2)))
-    base = layout.offsets[:n_blocks, _SLOTS]
-    if not design.exemplars:
-        base[:, 2] = 1
-    offsets = np.log(base.clip(1e-300))
-    offsets[:, 2:4] = logit(base[:, 2:4]).clip(-_CERTAIN, _CERTAIN)
-    offsets += layout.offsets[:n_blocks, n_slots:][:, _SLOTS]
-
-    outcome = np.arange(design.unit_outcomes[n_units])
-    unit, index = np.searchsorted(design.unit_outcomes, outcome, "right") - 1, design.outcome_index[outcome]
-    row = design.group_rows[design.unit_groups[unit]] + index // design.n_categories
-    block = layout.unit_blocks[unit] + design.group_block[np.searchsorted(design.group_rows, row, "right") - 1]
-    order, sizes = np.argsort(block, kind="stable"), np.bincount(block, minlength=n_blocks)
-    block_banks = np.cumsum([0, *-(-sizes // WIDTH)])
-    outcomes, counts = np.zeros((block_banks[-1], WIDTH), int), aligned(block_banks[-1], WIDTH)
-    places = outcome + (WIDTH * block_banks[:-1] - (np.cumsum(sizes) - sizes))[block[order]]
-    outcomes.flat[places], counts.flat[places] = index[order], design.outcome_count[order]
-    return Curves(
-        coordinates,
-        offsets,
-        np.ascontiguousarray(weights[:, coordinates]),
-        layout.unit_blocks[: n_units + 1],
-        block_banks,
-        outcomes,
-        counts,
-        1 / design.n_categories,
-        alternatives,
-        np.empty((n_blocks, 2, 2)),
-    )
-
-
-def empty_tables(curves: Curves, chains: int) -> np.ndarray:
-    """(chains, banks, nodes, lanes). The prototypes' nodes come first."""
-    return aligned(
-        chains, len(curves.bank_outcomes), PROTOTYPE_NODES + max(curves.alternatives, 1) * EXEMPLAR_NODES, WIDTH
-    )
-
-
-def place_knots(curves: Curves, visited: np.ndarray) -> None:
-    """Crowd them where each half matters in these parameter vectors, which are (draws, units, coordinates)."""
-    for unit, own in enumerate(starmap(slice, pairwise(curves.unit_blocks))):
-        levels = curves.offsets[own, None] + visited[:, unit, curves.coordinates] @ curves.weights[own]
-        weights = 0.01 + expit(levels[..., 2:3] * [-1, 1])
-        centre = np.average(levels[..., :2], 1, weights)
-        variance = np.average((levels[..., :2] - centre[:, None]) ** 2, 1, weights)
-        curves.knots[own] = np.stack([centre, _WIDTH * np.sqrt(variance + _LEAST_SD**2)], axis=-1)
-
-
-def _measuring_layout(layout: Layout, curves: Curves) -> Layout:
-    """No lapse, and the curves' first coordinate puts each sensitivity that many widths from its knots' centre."""
-    n_slots, n_blocks = len(layout.varies), len(curves.knots)
-    column = np.repeat(np.arange(2 * n_slots), np.diff(layout.slot_terms))
-    slots = _SLOTS if curves.alternatives else _SLOTS[:-1]
-    weights = np.hstack([layout.term_weight[:n_blocks] * ~np.isin(column % n_slots, slots), curves.knots[..., 1]])
-    shifts, offsets, varies = n_slots + np.array(_SLOTS[:2]), layout.offsets[:n_blocks].copy(), layout.varies.copy()
-    offsets[:, slots] = [1, 1, 0, 0, _GENTLE][: len(slots)]
-    offsets[:, shifts], varies[_SLOTS[:2]] = curves.knots[..., 0], True
-    order = np.argsort(column := np.append(column, shifts), kind="stable")
-    return layout._replace(
-        offsets=offsets,
-        slot_terms=np.searchsorted(column[order], np.arange(2 * n_slots + 1)),
-        term_coordinate=np.append(layout.term_coordinate, curves.coordinates[[0, 0]])[order],
-        term_weight=np.ascontiguousarray(weights[:, order]),
-        varies=varies,
-    )
-
-
-def _against_alternatives(
-    curves: Curves, unit: int, outcomes: np.ndarray, p: np.ndarray, widths: np.ndarray
-) -> np.ndarray:
-    """(banks, lanes, alternatives, abscissae, chains), from gentle probabilities as (rows * categories, abscissae, chains)."""
-    n_categories, (first, stop) = curves.alternatives + 1, curves.unit_blocks[unit : unit + 2]
-    own, evidence = outcomes[..., None], np.log(p.clip(1e-300)) / _GENTLE
-    alternatives = own - own % n_categories + (own + np.arange(1, n_categories)) % n_categories
-    width = np.repeat(curves.knots[first:stop, 0, 1], np.diff(curves.block_banks[first : stop + 1]))
-    return (evidence[alternatives] - evidence[own]) * expit(-np.outer(width, widths))[:, None, None, :, None]
-
-
-def measure(
-    design: Design,
-    layout: Layout,
-    curves: Curves,
-    units: np.ndarray,
-    chosen: list[int],
-    work: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Fill the `chosen` units' part of the tables `out`, at the chains' `units`."""
-    layout = _measuring_layout(layout, curves)
-    for half in np.flatnonzero([design.exemplars, design.prototypes]):
-        nodes, n = np.split(out, [PROTOTYPE_NODES], axis=2)[1 - half], (EXEMPLAR_NODES, PROTOTYPE_NODES)[half]
-        abscissae = np.sort([*range(n - 2), 0.5, n - 3.5])  # in steps between knots
-        to_nodes = np.linalg.inv(BSpline.design_matrix(abscissae, np.arange(-3.0, n + 1), 3).toarray())
-        squashed = _END * (2 * abscissae / (n - 3) - 1)
-        widths = squashed / np.sqrt(1 - squashed**2)
-        vectors = np.tile(units.swapaxes(0, 1), (1, n, 1))
-        vectors[..., curves.coordinates[0]] = np.repeat(widths, len(units))
-        alone = design._replace(exemplars=bool(half == 0), prototypes=bool(half == 1))
-        for unit in chosen:
-            banks = slice(*curves.block_banks[curves.unit_blocks[unit : unit + 2]])
-            found = probabilities(alone, layout, unit, vectors[unit].copy(), work).reshape(-1, n, len(units))
-            outcomes = curves.bank_outcomes[banks]
-            scaled = half == 0 and curves.alternatives
-            found = (
-                _against_alternatives(curves, unit, outcomes, found, widths) if scaled else found[outcomes][:, :, None]
-            )
-            nodes[:, banks] = (to_nodes @ found.transpose(4, 0, 2, 3, 1)).reshape(nodes[:, banks].shape)
-
-
 @inline
 def _basis(curves: Curves, block: int, half: int, level: float) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
     """The first of the four nodes that count at this level, their weights, and the slopes of those."""
     offset, width = level - at(curves.knots, 4 * block + 2 * half), at(curves.knots, 4 * block + 2 * half + 1)
     end, squash = (PROTOTYPE_NODES if half else EXEMPLAR_NODES) - 3, 1 / sqrt(width * width + offset * offset)
-    place, rate = end / 2 + end / (2 * _END) * offset * squash, end / (2 * _END) * width * width * squash**3
+    place, rate = end / 2 + end / (2 * LAST_KNOT) * offset * squash, end / (2 * LAST_KNOT) * width * width * squash**3
     if not 0 < place < end:
         place, rate = (end - 1e-9) * (place > 0), 0.0
     t = place - int(place)
@@ -189,13 +58,11 @@ def _blend(nodes: Numbers, weights: tuple[float, ...]) -> Number:
     return nodes[0] * weights[0] + nodes[1] * weights[1] + nodes[2] * weights[2] + nodes[3] * weights[3]
 
 
-@hot
-def curve_log_likelihood(
-    curves: Curves, table: np.ndarray, unit: int, x: np.ndarray, value: bool, gradient: np.ndarray
-) -> float:
-    """From one chain's `table`, at the values `x` of the curves' coordinates. The logarithms wait for `value`."""
-    zero, size = lanes(0.0), len(x)
-    total = zero
+@routine
+def curve_log_likelihood(pointer: Any, chain: int, unit: int, value: int, x: Numbers, gradient: Numbers) -> float:
+    """At the values `x` of the curves' coordinates. The logarithms wait for `value`."""
+    (curves, tables), zero = load(pointer), lanes(0.0)
+    table, size, total = tables[chain], len(curves.coordinates), zero
     for j in range(size):
         gradient[j] = 0.0
     for block in range(curves.unit_blocks[unit], curves.unit_blocks[unit + 1]):
@@ -208,14 +75,16 @@ def curve_log_likelihood(
         e = curves.offsets[block, 4]
         for j in range(size):
             short_loop()
-            i, own = 5 * (block * size + j), at(x, j)
+            i, own = 5 * (block * size + j), x[j]
             a, b = a + own * at(curves.weights, i), b + own * at(curves.weights, i + 1)
             c, d = c + own * at(curves.weights, i + 2), d + own * at(curves.weights, i + 3)
             e += own * at(curves.weights, i + 4)
         exemplar_node, exemplar_weights, exemplar_slopes = _basis(curves, block, 0, a)
         prototype_node, prototype_weights, prototype_slopes = _basis(curves, block, 1, b)
-        share, lapse = 1 / (1 + exp(-c)), 1 / (1 + exp(-d))
-        scaling, growth = (exp(e), exp(a - curves.knots[block, 0, 0])) if curves.alternatives else (1.0, 0.0)
+        share, lapse = 1 / (1 + bounded_exp(-c)), 1 / (1 + bounded_exp(-d))
+        scaling, growth = (
+            (bounded_exp(e), bounded_exp(a - curves.knots[block, 0, 0])) if curves.alternatives else (1.0, 0.0)
+        )
         by_exemplars = by_prototypes = by_share = by_lapse = by_scaling = zero
         for bank in range(at(curves.block_banks, block), at(curves.block_banks, block + 1)):
             short_loop()
@@ -228,7 +97,7 @@ def curve_log_likelihood(
                     short_loop()
                     curve = after(exemplars, alternative * EXEMPLAR_NODES)
                     height = _blend(curve, exemplar_weights) * scaling
-                    against = exp(height * (1 + growth))
+                    against = bounded_exp(height * (1 + growth))
                     odds, sharpening = odds + against, sharpening - against * height * (1 + growth)
                     slope -= against * (_blend(curve, exemplar_slopes) * (scaling * (1 + growth)) + height * growth)
                 choice = 1.0 / odds
@@ -238,7 +107,7 @@ def curve_log_likelihood(
             guess = curves.chance - choice
             p, count = larger(choice + lapse * guess, 1e-6), numbers(curves.bank_counts, zero)[bank]
             if value:
-                total += count * log(p)
+                total += count * bounded_log(p)
             inverse = count / p
             by_exemplars, by_scaling = by_exemplars + slope * inverse, by_scaling + sharpening * inverse
             by_prototypes += _blend(prototypes, prototype_slopes) * inverse

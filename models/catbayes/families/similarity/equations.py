@@ -1,13 +1,13 @@
 """The five models' response probabilities, from distances and evidence. See docs/models.md."""
 
-from math import exp, log
+from typing import Any
 
-import numpy as np
-
-from catbayes.compiled.jit import hot, inline
-from catbayes.compiled.parameter_map import block_parameters
-from catbayes.compiled.simd import Number, Numbers, after, aligned, any_below, at, larger, like
-from catbayes.compiled.vector_math import LOG_ZERO, WIDTH
+from catbayes.compiled.arithmetic import bounded_exp, bounded_log, larger
+from catbayes.compiled.jit import hot, inline, routine
+from catbayes.compiled.parameter_map import Layout, block_parameters
+from catbayes.compiled.pointers import load
+from catbayes.compiled.simd import Number, Numbers, after, any_below, at, dual, lanes, like, numbers
+from catbayes.compiled.vector_math import LOG_ZERO
 from catbayes.families.similarity.arrays import (
     ATTENTION,
     DECAY,
@@ -16,8 +16,7 @@ from catbayes.families.similarity.arrays import (
     PROTOTYPE_SHARE,
     RESPONSE_SCALING,
     SENSITIVITY,
-    Design,
-    Layout,
+    SimilarityData,
 )
 from catbayes.families.similarity.distances import distance_between, measure_pairs
 from catbayes.families.similarity.evidence import evidence_from_logs, summed_evidence
@@ -26,25 +25,23 @@ from catbayes.families.similarity.factorised import factorised_similarities, fac
 UNDERFLOW = 1e-200  # summed similarity below this is computed again from logarithms
 
 
-def workspace(design: Design, layout: Layout) -> np.ndarray:
-    """Room for a parameter vector, the probabilities and their tables, as either kind of number."""
+def scratch_size(data: SimilarityData, layout: Layout) -> int:
+    """The numbers that the equations need, besides a parameter vector and the probabilities."""
     decay_blocks = layout.max_blocks if layout.varies[DECAY] else 1
-    size = (
-        layout.n_coordinates
-        + 2 * design.max_rows * design.n_categories
+    return (
+        data.max_rows * data.n_categories
         + (layout.max_blocks + 1) * len(layout.varies)
-        + 2 * design.max_pairs
-        + (design.max_pairs + 1) * design.n_factors
-        + design.n_categories
-        + decay_blocks * len(design.ages)
+        + 2 * data.max_pairs
+        + (data.max_pairs + 1) * data.n_factors
+        + data.n_categories
+        + decay_blocks * len(data.ages)
     )
-    return aligned(size, 2 * WIDTH)
 
 
 @inline
-def _choice_rule(design: Design, n_categories: int, evidence: Numbers, bias: Numbers, total: Number) -> None:
+def _choice_rule(data: SimilarityData, n_categories: int, evidence: Numbers, bias: Numbers, total: Number) -> None:
     """Turn evidence, whose sum is `total`, into choice probabilities."""
-    if design.biased:
+    if data.biased:
         total = like(total, 0.0)
         for k in range(n_categories):
             evidence[k] = evidence[k] * larger(bias[k], 1e-100)
@@ -55,16 +52,16 @@ def _choice_rule(design: Design, n_categories: int, evidence: Numbers, bias: Num
 
 
 @inline
-def _choose_from_logs(design: Design, n_categories: int, evidence: Numbers, bias: Numbers) -> None:
+def _choose_from_logs(data: SimilarityData, n_categories: int, evidence: Numbers, bias: Numbers) -> None:
     """With no evidence at all, every logarithm is LOG_ZERO, and the choice is the bias."""
     top = evidence[0]
     for k in range(1, n_categories):
         top = larger(top, evidence[k])
     total = like(top, 0.0)
     for k in range(n_categories):
-        evidence[k] = exp(evidence[k] - top)
+        evidence[k] = bounded_exp(evidence[k] - top)
         total += evidence[k]
-    _choice_rule(design, n_categories, evidence, bias, total)
+    _choice_rule(data, n_categories, evidence, bias, total)
 
 
 @inline
@@ -75,120 +72,151 @@ def _lapse(n_categories: int, lapse: Number, choice: Numbers) -> None:
 
 @inline
 def _exemplar_choices(
-    design: Design, n_categories: int, group: int, values: Numbers, similarity: Numbers, strength: Numbers, out: Numbers
+    data: SimilarityData,
+    n_categories: int,
+    group: int,
+    values: Numbers,
+    similarity: Numbers,
+    strength: Numbers,
+    out: Numbers,
 ) -> None:
-    lapse, bias = values[LAPSE], after(values, ATTENTION + design.n_features)
-    first_row, stop_row = at(design.group_rows, group), at(design.group_rows, group + 1)
-    summed_evidence(design, n_categories, group, values, similarity, strength, out)
+    lapse, bias = values[LAPSE], after(values, ATTENTION + data.n_features)
+    first_row, stop_row = at(data.group_rows, group), at(data.group_rows, group + 1)
+    summed_evidence(data, n_categories, group, values, similarity, strength, out)
     for row in range(first_row, stop_row):
         total = out[0]
         for k in range(1, n_categories):
             total += out[k]
-        if design.scaled or any_below(total, UNDERFLOW):
+        if data.scaled or any_below(total, UNDERFLOW):
             for k in range(n_categories):
                 lost = any_below(out[k], UNDERFLOW)
-                log_evidence = evidence_from_logs(design, group, row, k, values) if lost else log(out[k])
+                log_evidence = evidence_from_logs(data, group, row, k, values) if lost else bounded_log(out[k])
                 # Scaling by zero must not give evidence to a category that has none.
                 out[k] = log_evidence * larger(values[RESPONSE_SCALING], 1e-30)
-            _choose_from_logs(design, n_categories, out, bias)
+            _choose_from_logs(data, n_categories, out, bias)
         else:
-            _choice_rule(design, n_categories, out, bias, total)
-        if not design.prototypes:
+            _choice_rule(data, n_categories, out, bias, total)
+        if not data.prototypes:
             _lapse(n_categories, lapse, out)
         out = after(out, n_categories)
 
 
 @inline
 def _mix_in_prototypes(
-    design: Design, n_categories: int, group: int, values: Numbers, distance: Numbers, choice: Numbers, out: Numbers
+    data: SimilarityData,
+    n_categories: int,
+    group: int,
+    values: Numbers,
+    distance: Numbers,
+    choice: Numbers,
+    out: Numbers,
 ) -> None:
-    first_row, share, rate = (at(design.group_rows, group), values[PROTOTYPE_SHARE], -values[PROTOTYPE_SENSITIVITY])
+    first_row, share, rate = (at(data.group_rows, group), values[PROTOTYPE_SHARE], -values[PROTOTYPE_SENSITIVITY])
     lapse = values[LAPSE]
-    for row in range(first_row, at(design.group_rows, group + 1)):
+    for row in range(first_row, at(data.group_rows, group + 1)):
         own, changed = row * n_categories, row == first_row
         for k in range(n_categories):
-            changed = changed or at(design.row_prototype, own + k) != at(design.row_prototype, own + k - n_categories)
+            changed = changed or at(data.row_prototype, own + k) != at(data.row_prototype, own + k - n_categories)
         if changed:
             for k in range(n_categories):
-                pair = at(design.row_prototype, own + k)
+                pair = at(data.row_prototype, own + k)
                 choice[k] = rate * distance[pair] if pair >= 0 else like(rate, LOG_ZERO)
-            _choose_from_logs(design, n_categories, choice, after(values, ATTENTION + design.n_features))
+            _choose_from_logs(data, n_categories, choice, after(values, ATTENTION + data.n_features))
         for k in range(n_categories):
-            out[k] = share * choice[k] + (1.0 - share) * out[k] if design.exemplars else choice[k]
+            out[k] = share * choice[k] + (1.0 - share) * out[k] if data.exemplars else choice[k]
         _lapse(n_categories, lapse, out)
         out = after(out, n_categories)
 
 
 @inline
 def _choices(
-    design: Design, n_categories: int, group: int, values: Numbers, tables: Numbers, strength: Numbers, out: Numbers
+    data: SimilarityData,
+    n_categories: int,
+    group: int,
+    values: Numbers,
+    tables: Numbers,
+    strength: Numbers,
+    out: Numbers,
 ) -> None:
     """`tables` holds the group's similarities, room for a choice, and the distances to the prototypes."""
-    if design.exemplars:
-        _exemplar_choices(design, n_categories, group, values, tables, strength, out)
-    if design.prototypes:
-        choice = after(tables, design.max_pairs)
-        _mix_in_prototypes(design, n_categories, group, values, after(choice, n_categories), choice, out)
+    if data.exemplars:
+        _exemplar_choices(data, n_categories, group, values, tables, strength, out)
+    if data.prototypes:
+        choice = after(tables, data.max_pairs)
+        _mix_in_prototypes(data, n_categories, group, values, after(choice, n_categories), choice, out)
 
 
 @hot
-def response_probabilities(design: Design, layout: Layout, unit: int, work: Numbers, zero: Number) -> Numbers:
+def _probabilities(data: SimilarityData, layout: Layout, unit: int, work: Numbers, zero: Number) -> None:
     """P(response) for each of the unit's rows and categories, from the parameters that start `work`."""
-    n_categories, n_slots = design.n_categories, len(layout.varies)
+    n_categories, n_slots = data.n_categories, len(layout.varies)
     result = after(work, layout.n_coordinates)
-    parameters = after(result, design.max_rows * n_categories)
+    parameters = after(result, data.max_rows * n_categories)
     distance = after(parameters, layout.max_blocks * n_slots)
-    factors = after(distance, design.max_pairs)
-    similarity = after(factors, (design.max_pairs + 1) * design.n_factors)
-    prototype_distance = after(similarity, design.max_pairs + n_categories)
-    strengths = after(prototype_distance, design.max_rows * n_categories)
-    block_parameters(layout, unit, ATTENTION + design.n_features, work, parameters, zero)
+    factors = after(distance, data.max_pairs)
+    similarity = after(factors, (data.max_pairs + 1) * data.n_factors)
+    prototype_distance = after(similarity, data.max_pairs + n_categories)
+    strengths = after(prototype_distance, data.max_rows * n_categories)
+    block_parameters(layout, unit, work, parameters, zero)
 
-    n_lags = design.unit_lags[unit] + 1
-    if design.forgets:
+    n_lags = data.unit_lags[unit] + 1
+    if data.forgets:
         for block in range(layout.unit_blocks[unit + 1] - layout.unit_blocks[unit] if layout.varies[DECAY] else 1):
             rate = -parameters[block * n_slots + DECAY]
             for lag in range(n_lags):
-                strengths[block * n_lags + lag] = exp(rate * at(design.ages, lag))
+                strengths[block * n_lags + lag] = bounded_exp(rate * at(data.ages, lag))
 
-    first_group, first_prototype = design.unit_groups[unit], design.unit_prototype_pairs[unit]
+    first_group, first_prototype = data.unit_groups[unit], data.unit_prototype_pairs[unit]
     out, measured, measured_for, factored, factored_for = result, 0, (-1, -1), 0, (-1, -1)
-    for group in range(first_group, design.unit_groups[unit + 1]):
-        store, block = at(design.group_store, group), at(design.group_block, group)
-        first_row, stop_row = at(design.group_rows, group), at(design.group_rows, group + 1)
+    for group in range(first_group, data.unit_groups[unit + 1]):
+        store, block = at(data.group_store, group), at(data.group_block, group)
+        first_row, stop_row = at(data.group_rows, group), at(data.group_rows, group + 1)
         values = after(parameters, block * n_slots)
         attention = after(values, ATTENTION)
-        if design.exemplars and at(design.group_pairs, group) > 0:
-            n_pairs, first = at(design.group_pairs, group), at(design.store_pairs, store)
-            own_probe = at(design.row_probe, first_row) if at(design.pairs, 2 * first) < 0 else -1
-            if design.n_factors and factors_are_finite(design, values):
+        if data.exemplars and at(data.group_pairs, group) > 0:
+            n_pairs, first = at(data.group_pairs, group), at(data.store_pairs, store)
+            own_probe = at(data.row_probe, first_row) if at(data.pairs, 2 * first) < 0 else -1
+            if data.n_factors and factors_are_finite(data, values):
                 factored = factored if factored_for == (store, block) else 0
-                factorised_similarities(design, own_probe, first, factored, n_pairs, values, factors, similarity)
+                factorised_similarities(data, own_probe, first, factored, n_pairs, values, factors, similarity)
                 factored, factored_for = max(factored, n_pairs), (store, block)
             else:
                 if layout.varies[ATTENTION] or measured_for != (store, own_probe):
                     measured, measured_for = 0, (store, own_probe)
                 if measured < n_pairs:
                     unmeasured = after(distance, measured)
-                    measure_pairs(design, own_probe, first + measured, first + n_pairs, attention, unmeasured, zero)
+                    measure_pairs(data, own_probe, first + measured, first + n_pairs, attention, unmeasured, zero)
                     measured = n_pairs
                 rate = -values[SENSITIVITY]
                 for pair in range(n_pairs):
-                    similarity[pair] = exp(rate * distance[pair])
-        if design.prototypes and (group == first_group or layout.varies[ATTENTION]):
+                    similarity[pair] = bounded_exp(rate * distance[pair])
+        if data.prototypes and (group == first_group or layout.varies[ATTENTION]):
             # All of the unit's distances at once or, if attention changes, only those that this group uses.
-            n_wanted = design.unit_prototype_pairs[unit + 1] - first_prototype
+            n_wanted = data.unit_prototype_pairs[unit + 1] - first_prototype
             for i in range((stop_row - first_row) * n_categories if layout.varies[ATTENTION] else n_wanted):
-                pair = at(design.row_prototype, first_row * n_categories + i) if layout.varies[ATTENTION] else i
+                pair = at(data.row_prototype, first_row * n_categories + i) if layout.varies[ATTENTION] else i
                 if pair >= 0:
-                    probe = at(design.prototype_pairs, 2 * (first_prototype + pair))
-                    point = at(design.prototype_pairs, 2 * (first_prototype + pair) + 1)
-                    prototype_distance[pair] = distance_between(design, probe, point, attention, zero)
+                    probe = at(data.prototype_pairs, 2 * (first_prototype + pair))
+                    point = at(data.prototype_pairs, 2 * (first_prototype + pair) + 1)
+                    prototype_distance[pair] = distance_between(data, probe, point, attention, zero)
 
         strength = after(strengths, block * n_lags if layout.varies[DECAY] else 0)
         if n_categories == 2:  # a copy in which the loops over categories unroll
-            _choices(design, 2, group, values, similarity, strength, out)
+            _choices(data, 2, group, values, similarity, strength, out)
         else:
-            _choices(design, n_categories, group, values, similarity, strength, out)
+            _choices(data, n_categories, group, values, similarity, strength, out)
         out = after(out, (stop_row - first_row) * n_categories)
-    return result
+
+
+@routine
+def on_lanes(pointer: Any, unit: int, choice: int, lane: int, work: Numbers, unused: Numbers) -> float:
+    (data, layout), zero = load(pointer), lanes(0.0)
+    _probabilities(data, layout, unit, numbers(work, zero), zero)
+    return 0.0
+
+
+@routine
+def on_duals(pointer: Any, unit: int, choice: int, lane: int, work: Numbers, unused: Numbers) -> float:
+    (data, layout), zero = load(pointer), dual(0.0)
+    _probabilities(data, layout, unit, numbers(work, zero), zero)
+    return 0.0

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from catbayes.errors import InputError
-from catbayes.specification.settings import Settings
+from catbayes.families.similarity.conventions import Conventions
+from catbayes.trials import features
+from catbayes.trials.table import codes, counts, label_codes
 
 MAX_SNAPSHOT = 50_000_000  # trials times traces in one run, where traces are taught again
 
@@ -24,9 +26,9 @@ class Store(NamedTuple):
     longest_lag: np.ndarray  # (trials,)
 
 
-def _seen(positions: np.ndarray, n_trials: int, settings: Settings) -> np.ndarray:
+def in_memory(positions: np.ndarray, n_trials: int, conventions: Conventions) -> np.ndarray:
     """For each trial, how many of the events at these sorted positions are in its memory."""
-    if settings.memory == "all":
+    if conventions.memory == "all":
         return np.full(n_trials, len(positions))
     return np.searchsorted(positions, np.arange(n_trials))
 
@@ -35,7 +37,7 @@ def _first_of_each(values: np.ndarray) -> np.ndarray:
     return np.sort(np.unique(values, return_index=True)[1])
 
 
-def _storing_trials(stimulus: np.ndarray, taught: np.ndarray, every: bool) -> np.ndarray:
+def storing_trials(stimulus: np.ndarray, taught: np.ndarray, every: bool) -> np.ndarray:
     """The trials that add a trace."""
     lessons = np.flatnonzero(taught >= 0)
     return lessons if every else lessons[_first_of_each(stimulus[lessons] * (taught.max() + 1) + taught[lessons])]
@@ -47,23 +49,23 @@ def build_store(
     clock: np.ndarray,
     count: np.ndarray,
     n_categories: int,
-    settings: Settings,
+    conventions: Conventions,
 ) -> Store:
     """`taught` is the category given as feedback, or -1."""
-    n_trials, every = len(stimulus), settings.traces == "every"
+    n_trials, every = len(stimulus), conventions.traces == "every"
     lessons = np.flatnonzero(taught >= 0)
     item, items = pd.factorize(stimulus[lessons])
     # Without forgetting, an item's presentations are interchangeable: one trace, weighted by their number.
-    births = _storing_trials(stimulus, taught, every and settings.forgets)
+    births = storing_trials(stimulus, taught, every and conventions.forgets)
     births = births[np.argsort(taught[births], kind="stable")]
     first_trace = np.searchsorted(taught[births], np.arange(n_categories))
-    n_traces = np.column_stack([_seen(own, n_trials, settings) for own in np.split(births, first_trace[1:])])
+    n_traces = np.column_stack([in_memory(own, n_trials, conventions) for own in np.split(births, first_trace[1:])])
 
-    stamps = (clock[births] if settings.forgets else count[births] if every else np.ones(len(births)))[None]
-    if len(births) < len(lessons) and (settings.forgets or every):
+    stamps = (clock[births] if conventions.forgets else count[births] if every else np.ones(len(births)))[None]
+    if len(births) < len(lessons) and (conventions.forgets or every):
         pair = stimulus * n_categories + taught
         trace = pd.Index(pair[births]).get_indexer(pair[lessons])
-        if settings.memory == "all":
+        if conventions.memory == "all":
             stamps = np.bincount(trace, count[lessons])[None]
         else:
             if n_trials * len(births) > MAX_SNAPSHOT:
@@ -73,20 +75,22 @@ def build_store(
                     "If the table holds several people or runs, name those columns."
                 )
             events = np.zeros((n_trials + 1, len(births)), np.int32)
-            events[lessons + 1, trace] = clock[lessons] if settings.forgets else count[lessons]
-            stamps = (np.maximum if settings.forgets else np.add).accumulate(events[:-1], dtype=np.int32)
+            events[lessons + 1, trace] = clock[lessons] if conventions.forgets else count[lessons]
+            stamps = (np.maximum if conventions.forgets else np.add).accumulate(events[:-1], dtype=np.int32)
 
     longest_lag = np.zeros(n_trials, int)
-    if settings.forgets and len(births):
+    if conventions.forgets and len(births):
         stored = births < np.arange(n_trials)[:, None] if len(stamps) > 1 else True
         oldest = np.min(stamps, axis=1, where=stored, initial=clock[-1])
         longest_lag = np.maximum(clock - oldest, 0)
     state = (
-        np.arange(n_trials) if settings.forgets else _seen(lessons if every else np.sort(births), n_trials, settings)
+        np.arange(n_trials)
+        if conventions.forgets
+        else in_memory(lessons if every else np.sort(births), n_trials, conventions)
     )
     return Store(
         items=items,
-        n_items=_seen(lessons[_first_of_each(item)], n_trials, settings),
+        n_items=in_memory(lessons[_first_of_each(item)], n_trials, conventions),
         trace_item=item[np.searchsorted(lessons, births)],
         first_trace=first_trace,
         n_traces=n_traces,
@@ -96,39 +100,33 @@ def build_store(
     )
 
 
-def _mode(points: np.ndarray, columns: list[slice]) -> np.ndarray:
-    """Each feature's most common value, or the mean of those that tie."""
-    parts = []
-    for feature in columns:
-        values, counts = np.unique(points[:, feature], axis=0, return_counts=True)
-        parts.append(values[counts == counts.max()].mean(axis=0))
-    return np.concatenate(parts)
+def check_memory(trials: pd.DataFrame, conventions: Conventions) -> None:
+    """Refuse tables whose memory is undefined or ambiguous under these conventions."""
+    if conventions.memory != "all" and (counts(trials) != 1).any():
+        raise InputError(
+            "Column 'count' pools responses, so their order is unknown. Use memory=\"all\" (--memory all) "
+            "or, if it counts something else, --ignore count."
+        )
+    if conventions.traces is None:
+        taught = label_codes(trials, "feedback")
+        item = pd.Series(codes(trials, ["participant", "run", *trials.attrs["features"]]))[taught >= 0]
+        first = item.index.to_series().groupby(item).transform("first")
+        clashes = first[taught[first] != taught[first.index]]
+        if len(clashes):
+            a, b = trials.iloc[clashes.iloc[0]], trials.iloc[clashes.index[0]]
+            raise InputError(
+                f"Column 'feedback' gives one stimulus two labels in one run: participant "
+                f"{a['participant']!r} was taught {a['feedback']!r} on trial {a['trial']} and "
+                f"{b['feedback']!r} on trial {b['trial']} ({len(clashes):,} trials in all). "
+                "If it says only right or wrong, name it with --correct. "
+                "If feedback was probabilistic, set traces (--traces every or --traces latest). "
+                "If people did several tasks, name the run column (--run). "
+                "Otherwise check that the response and feedback columns are not swapped."
+            )
 
 
-def build_prototypes(
-    points: np.ndarray,
-    columns: list[slice],
-    stimulus: np.ndarray,
-    taught: np.ndarray,
-    count: np.ndarray,
-    n_categories: int,
-    settings: Settings,
-) -> tuple[np.ndarray, np.ndarray]:
-    """All the prototypes that a run passes through, and which is current (trials, categories), or -1."""
-    every = settings.traces == "every" and settings.prototypes == "mean"
-    events = _storing_trials(stimulus, taught, every)
-    events = events[count[events] > 0] if every else events
-    found = [points[:0]]
-    current = np.full((len(stimulus), n_categories), -1)
-    for category in np.unique(taught[events]):
-        own = events[taught[events] == category]
-        start = sum(map(len, found))
-        if settings.prototypes == "modal":
-            found.append(_mode(points[stimulus[own]], columns)[None])
-            current[:, category] = start
-        else:
-            weights = (count[own] if every else np.ones(len(own)))[:, None]
-            found.append(np.cumsum(points[stimulus[own]] * weights, axis=0) / np.cumsum(weights, axis=0))
-            seen = _seen(own, len(stimulus), settings)
-            current[:, category] = np.where(seen > 0, start + seen - 1, -1)
-    return np.concatenate(found), current
+def teaches_again(trials: pd.DataFrame) -> bool:
+    """Whether any run teaches an item more than once."""
+    taught = trials[trials["feedback"].notna()]
+    lessons = pd.Series(counts(taught)).groupby(codes(taught, ["participant", "run", *features(trials)])).sum()
+    return bool(lessons.max() > 1)

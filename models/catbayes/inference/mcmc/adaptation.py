@@ -26,7 +26,7 @@ class AdaptiveChains(Chains):
         self._start_stand_ins()
 
     def _start_stand_ins(self) -> None:
-        """The first surrogates and curves, for want of draws, are made to fit the components and the reference."""
+        """The first surrogates and emulator, for want of draws, are made to fit the components and the reference."""
         surrogates, (mean, sd) = self.tuning.surrogates, self.reference
         for unit in range(len(surrogates.tried)):
             points, _, likelihood = self.proposals.weigh(unit, mean[unit], sd, np.empty((0, self.size)), FIRST_DRAWS)
@@ -34,7 +34,7 @@ class AdaptiveChains(Chains):
         surrogates.n_tried[:] = FIRST_DRAWS
         fit_surrogates(surrogates)
         if self.emulated:
-            self.emulated.adapt(mean + sd * self.rng.standard_normal((20, *mean.shape)))
+            self.emulated.emulator.adapt(mean + sd * self.rng.standard_normal((20, *mean.shape)))
 
     def settle(self) -> None:
         """Tune the joint moves' step sizes, and share the moves out by what each then achieves."""
@@ -69,7 +69,7 @@ class AdaptiveChains(Chains):
         known = dict(enumerate(visited.swapaxes(0, 1)))
         fit_surrogates(self.tuning.surrogates)
         if self.emulated:
-            self.emulated.adapt(visited)
+            self.emulated.emulator.adapt(visited)
         self.proposals.refine(self.reference, np.arange(self.n_units), known)
         # Where surrogates do most of the work, every unit's components are poor, and few repay more fitting.
         poor = 0.0 if len(self.tuning.surrogates.forms) else 0.3

@@ -1,6 +1,6 @@
 """Look for modes of the population that the chains have not found.
 
-A mixture's halves can swap roles, and people at chance can be read as guessing or as insensitive. Basin hopping looks
+A model's parts can swap roles, and people at chance can be read as guessing or as failing to learn. Basin hopping looks
 for all such things alike. A chain has one parameter's level or spread held at an extreme while the rest adapts, and is
 then let go. A mode that is hard to enter and yet has weight must be hard to leave, so it keeps that chain.
 """

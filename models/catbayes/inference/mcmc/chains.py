@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from catbayes.families.similarity.arrays import Design, Layout
+from catbayes.compiled.likelihood import Likelihood
 from catbayes.inference.mcmc.moves.delayed_acceptance import DelayedAcceptance, delayed_acceptance_for
 from catbayes.inference.mcmc.moves.mode_jumps import ModeJumps
 from catbayes.inference.mcmc.proposals.directions import slow_directions
@@ -27,24 +27,23 @@ class Chains:
 
     def __init__(
         self,
-        design: Design,
-        layout: Layout,
+        likelihood: Likelihood,
         population: Population,
         rng: np.random.Generator,
         tick: Callable[[int], object] = lambda iterations: None,
     ) -> None:
-        self.design, self.layout, self.rng, self.tick = design, layout, rng, tick
+        self.model, self.rng, self.tick = likelihood.model(), rng, tick
         self.population = population
-        self.proposals = Proposals(design, layout, rng, len(population.predictors))
+        self.proposals = Proposals(likelihood, rng, len(population.predictors))
         self.n_units, self.size = self.proposals.n_units, self.proposals.size
-        self.iterations, self._until_jump, self.costs = 0, 0, unit_costs(design, self.n_units)
-        self.emulated = delayed_acceptance_for(design, layout, self.population)
+        self.iterations, self._until_jump, self.costs = 0, 0, unit_costs(likelihood, self.n_units)
+        self.emulated = delayed_acceptance_for(likelihood, self.population)
         n_indices = len(population.prior_pieces)
         directions = slow_directions(population, self.costs, np.eye(n_indices), np.eye(n_indices))
-        on_emulator = self.emulated.curves.coordinates if self.emulated else np.empty(0, int)
+        on_emulator = self.emulated.emulator.coordinates if self.emulated else np.empty(0, int)
         self.tuning = Tuning(
             self.proposals.components,
-            empty_surrogates(population.attention, on_emulator, self.size, self.n_units),
+            empty_surrogates(population.weights, on_emulator, self.size, self.n_units),
             np.ones(self.n_units, int),
             directions,
             np.zeros(n_indices),
@@ -74,9 +73,7 @@ class Chains:
             for name in ("surrogates", "n_proposals", "rates", "step_sizes")
         }
         if self.emulated:
-            curves = self.emulated.curves._replace(knots=self.emulated.curves.knots.copy())
-            twin.emulated = DelayedAcceptance(self.design, self.layout, self.population, curves)
-            twin.emulated.dynamics = copy.deepcopy(self.emulated.dynamics)
+            twin.emulated = self.emulated.copy()
         twin.tuning = self.tuning._replace(components=twin.proposals.components, **own)
         twin._new_tally()
         return twin
@@ -97,7 +94,7 @@ class Chains:
         self._tallied = 0
 
     def advance(self, sweeps: int, adapt: bool = False, jointly: bool = True) -> None:
-        target, work, left = (self.design, self.layout, self.population), self.proposals.work, sweeps
+        target, work, left = (self.model, self.population), self.proposals.work, sweeps
         tuning = self.tuning if jointly else self.tuning._replace(rates=0 * self.tuning.rates)
         while left:
             if self.jumps and not self._until_jump:
@@ -112,15 +109,14 @@ class Chains:
         self._count(sweeps)
 
     def _move_on_emulator(self, emulated: DelayedAcceptance, adapt: bool) -> None:
-        """A person's attention suits the half of a mixture that explains them, so the halves change roles only over
-        many turns of the two moves. If some people are far cheaper than the rest, they take extra turns."""
+        """Where a model's parts change roles only over many turns, people who are far cheaper take extra ones."""
         cheap, still = self.costs < _CHEAP, np.zeros(len(self.tuning.rates))
         only_they = self.tuning._replace(n_proposals=self.tuning.n_proposals * cheap, rates=still)
-        target, work = (self.design, self.layout, self.population), self.proposals.work
-        for turn in range(_TURNS if self.design.exemplars and self.design.prototypes and cheap.any() else 1):
+        target, work = (self.model, self.population), self.proposals.work
+        for turn in range(_TURNS if emulated.emulator.changes_roles and cheap.any() else 1):
             if turn > 0:
                 advance(*target, only_they, self.state, self.tally, _TURN_SWEEPS, adapt, work, self.rng)
-            jumps = emulated.move(self.state, self.likelihoods, adapt, work, self.rng)
+            jumps = emulated.move(self.state, self.likelihoods, adapt, self.rng)
             self.tally.jumps[:] += np.tril(jumps.T @ jumps)
 
     def _count(self, iterations: int) -> None:

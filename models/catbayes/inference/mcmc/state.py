@@ -1,4 +1,4 @@
-"""What the chains carry between iterations, as arrays for catbayes.compiled.jit."""
+"""What the chains carry between iterations, as arrays."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from catbayes.inference.mcmc.proposals.directions import Directions
 from catbayes.inference.mcmc.proposals.mixture import Components
 from catbayes.inference.mcmc.proposals.surrogates import Surrogates
 
-CHAINS = 4  # they advance together, and each takes two of the kernel's eight lanes
+CHAINS = 4  # they advance together, and each takes two of the likelihood's eight lanes
 
 
 class State(NamedTuple):

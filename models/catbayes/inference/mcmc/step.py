@@ -10,7 +10,7 @@ from pymc.step_methods.compound import BlockedStep
 
 from catbayes.errors import InputError
 from catbayes.inference.mcmc.target import population_of
-from catbayes.inference.mcmc.variables import participant_variables, population_variables
+from catbayes.inference.mcmc.variables import choice_variables, participant_variables, population_variables
 from catbayes.inference.mcmc.warm_up import Sampler
 
 
@@ -20,6 +20,12 @@ class ModeStep(BlockedStep):
     `pm.sample(step=ModeStep())` runs it for a fixed number of draws. `fit` runs the same step, but keeps all
     four of the chains that it advances at once, and goes on until they converge. Each chain warms up
     by itself from dispersed starts, so `pm.sample`'s initial values are not used.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with cb.build_model(trials, "exemplar"):
+    ...     step = cb.ModeStep()  # for pm.sample(step=step)
     """
 
     name = "modes"
@@ -31,8 +37,10 @@ class ModeStep(BlockedStep):
         model = pm.modelcontext(model)
         if not hasattr(model, "hierarchy"):
             raise InputError("ModeStep needs a model from catbayes.build_model.")
+        if not model.hierarchy.effects:
+            raise InputError("This model has no continuous parameter, so there is nothing for ModeStep to sample.")
         self.hierarchy, self.vars = model.hierarchy, model.value_vars
-        expected = {*self.hierarchy.priors, *self.hierarchy.standardised, "response"}
+        expected = {*self.hierarchy.priors, *self.hierarchy.standardised, *self.hierarchy.choice_names, "response"}
         if (
             {rv.name for rv in model.basic_RVs} != expected
             or model.potentials
@@ -46,7 +54,7 @@ class ModeStep(BlockedStep):
         self._to_values: Any = None
 
     def warmed_up(self, tick: Callable[[int], object] = lambda iterations: None) -> Sampler:
-        sampler = Sampler(self.hierarchy.arranged.design, self.hierarchy.layout, self.population, self.rng, tick)
+        sampler = Sampler(self.hierarchy.likelihood, self.population, self.rng, tick)
         sampler.warm_up()
         return sampler
 
@@ -68,11 +76,13 @@ class ModeStep(BlockedStep):
         draw = population.merge(
             participant_variables(self.hierarchy, population, units[None, None], people[None, None])
         )
+        draw = draw.merge(choice_variables(self.hierarchy, draw, self.rng))
         values = self._to_values(*(draw[rv.name].values[0, 0] for rv in model.free_RVs))
         return {model.rvs_to_values[rv].name: value for rv, value in zip(model.free_RVs, values, strict=True)}
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
-        sampler = self._sampler = self._sampler or self.warmed_up()
-        draws = sampler.fill(sampler.room_for(1), int(np.ceil(sampler.slowest)))
+        with self.hierarchy.likelihood.explaining():
+            sampler = self._sampler = self._sampler or self.warmed_up()
+            draws = sampler.fill(sampler.room_for(1), int(np.ceil(sampler.slowest)))
         population, units, likelihood, people = (part[0, 0] for part in draws)
         return self.point(population, units, people), [{"total_log_likelihood": likelihood}]

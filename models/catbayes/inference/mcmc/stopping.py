@@ -6,8 +6,9 @@ import numpy as np
 import xarray as xr
 from tqdm.auto import tqdm
 
+from catbayes.compiled.likelihood import Likelihood
 from catbayes.inference.convergence import diagnose, summarise_convergence
-from catbayes.inference.mcmc.state import Draws
+from catbayes.inference.mcmc.state import CHAINS, Draws
 from catbayes.inference.mcmc.variables import participant_variables, population_variables
 from catbayes.inference.mcmc.warm_up import Sampler
 from catbayes.specification.hierarchy import Hierarchy
@@ -87,3 +88,17 @@ def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, m
                 record.extend(judged)
                 continue
         record.extend(min(left, int(record.length * np.clip(shortfall - 1, 0.25, growth)) + 1))
+
+
+def run_without_parameters(hierarchy: Hierarchy, draws: int) -> Run:
+    """For a model with no continuous parameter, whose draws are all alike."""
+    posterior, likelihood = population_variables(hierarchy, np.empty((CHAINS, draws, 0))), hierarchy.likelihood
+    total = sum(summed_log_likelihoods(likelihood))
+    return Run(posterior, diagnose(posterior, _ALL).assign_attrs(draws=draws), np.full((CHAINS, draws), total), 0)
+
+
+def summed_log_likelihoods(likelihood: Likelihood) -> np.ndarray:
+    """Each unit's, for such a model."""
+    choices, nothing = range(likelihood.n_choices), np.empty((1, 0))
+    logs = [[likelihood.losses(unit, choice, nothing)[0] for choice in choices] for unit in range(likelihood.n_units)]
+    return np.logaddexp.reduce(logs, axis=1) - np.log(likelihood.n_choices)

@@ -5,7 +5,7 @@ from math import exp
 import numpy as np
 
 from catbayes.compiled.jit import entry
-from catbayes.families.similarity.arrays import Design, Layout
+from catbayes.compiled.losses import CompiledModel
 from catbayes.inference.mcmc.moves.joint import move_jointly, move_people
 from catbayes.inference.mcmc.moves.participants import move_participants, participant_scratch
 from catbayes.inference.mcmc.moves.population import update_population
@@ -20,8 +20,7 @@ REDRAW_RATE = 0.1  # per sweep: how often a person with several conditions is re
 
 @entry
 def advance(
-    design: Design,
-    layout: Layout,
+    model: CompiledModel,
     population: Population,
     tuning: Tuning,
     state: State,
@@ -31,7 +30,7 @@ def advance(
     work: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """`work` is the kernel's workspace, as (numbers, lanes)."""
+    """`work` is the model's workspace, as (numbers, lanes)."""
     n_indices = state.population.shape[1]
     jump, for_population = np.empty(n_indices), np.empty((4, max(n_indices, len(tuning.n_proposals))))
     components, members = tuning.components, most_members(population)
@@ -41,14 +40,13 @@ def advance(
     )
     particles, batches, keep = particle_space(components, members), np.int64(1), np.bool_(True)
     for _ in range(sweeps):
-        move_participants(design, layout, population, tuning, state, tally, for_participants, work, rng)
-        move_people(design, layout, population, components, state, for_joint, work, rng)
+        move_participants(model, population, tuning, state, tally, for_participants, work, rng)
+        move_people(model, population, components, state, for_joint, work, rng)
         for chain in range(CHAINS):
             for person in range(state.people.shape[1]):
                 if rng.random() < REDRAW_RATE:
                     redraw_person(
-                        design,
-                        layout,
+                        model,
                         population,
                         components,
                         state,
@@ -72,7 +70,7 @@ def advance(
             for _ in range(int(tuning.rates[j] + rng.random())):
                 directions, step_size = tuning.directions, tuning.step_sizes[j]
                 moved = move_jointly(
-                    design, layout, population, components, directions, j, step_size, state, for_joint, work, rng
+                    model, population, components, directions, j, step_size, state, for_joint, work, rng
                 )
                 tally.joint[j, 0] += 1
                 tally.joint[j, 1] += moved / CHAINS

@@ -1,4 +1,4 @@
-"""The posterior as arrays for catbayes.compiled.jit, with the priors read off the PyMC model."""
+"""The posterior as arrays, with the priors read off the PyMC model."""
 
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -28,7 +28,7 @@ class Population(NamedTuple):
     unit_person: np.ndarray
     person_starts: np.ndarray  # where each person's units start in `members`
     members: np.ndarray
-    attention: np.ndarray  # its coordinates
+    weights: np.ndarray  # the coordinates of any weights over features that sum to one
     axes: np.ndarray  # (coefficients, coefficients): rows are directions that the design makes independent
     unit_group: np.ndarray  # each unit's condition
     index_group: np.ndarray  # (vector,): the only condition that an entry affects, or SHARED
@@ -121,7 +121,10 @@ def population_of(model: "CategoryModel") -> Population:
     size = sum(index.size for index in where.values())
     # A zero-sum prior is alike in all directions, so one contrast shows it.
     contrasts = {
-        m.name: np.pad([1, -1], (0, len(e.basis) - 2)) / np.sqrt(2) for e in hierarchy.effects for m in e.means if e.dim
+        m.name: np.pad([1, -1], (0, len(e.basis) - 2)) / np.sqrt(2)
+        for e in hierarchy.effects
+        for m in e.means
+        if e.sums_to_zero
     }
     prior_pieces = np.zeros((size, 2), int)
     tables: list[tuple[np.ndarray, np.ndarray]] = []
@@ -137,13 +140,14 @@ def population_of(model: "CategoryModel") -> Population:
     knots, quadratics = (np.concatenate(part) for part in zip(*tables, strict=True))
     predictors = np.ascontiguousarray(np.hstack(matrices))
     condition = np.unique(hierarchy.units["condition"], return_inverse=True)[1]
+    weights = [hierarchy.coordinates[e.name] for e in hierarchy.effects if (e.link, e.dim) == ("softmax", "feature")]
     return Population(
         predictors=predictors,
         coordinate_coefficients=starts,
         coordinate_sd=np.array([where[e.unit_sd].item() for e in of_coordinate]),
         person_sd=np.array([where[f"{e.name}_sd"].item() for e in of_coordinate if hierarchy.person_effects], int),
         **_people(hierarchy.person),
-        attention=np.r_[hierarchy.coordinates.get("attention", slice(0))],
+        weights=np.r_[weights[0] if weights else slice(0)],
         axes=np.ascontiguousarray(scipy.linalg.block_diag(*(_axes(own, person) for own in matrices))),
         unit_group=condition,
         index_group=_index_groups(predictors, condition, person, size),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from catbayes.families.similarity.arrays import Design
+from catbayes.compiled.likelihood import Likelihood
 from catbayes.inference.mcmc.proposals.directions import Directions
 from catbayes.inference.mcmc.proposals.fitting import Reference
 from catbayes.inference.mcmc.state import CHAINS, Draws
@@ -20,17 +20,9 @@ def autocorrelation_times(draws: np.ndarray, batches: int = 4) -> np.ndarray:
     return length * means.var(axis=0, ddof=1) / (draws.var(axis=(0, 1)) + 1e-300)
 
 
-def unit_products(design: Design) -> np.ndarray:
-    """The multiplications that each unit's exemplars need in one pass."""
-    groups, rows = design.unit_groups[:-1], design.group_rows[design.unit_groups[:-1]]
-    pairs = np.add.reduceat(design.group_pairs, groups, dtype=int)
-    traces = np.add.reduceat(design.spans[..., 2].sum(axis=1), rows, dtype=int)
-    return design.exemplars * (pairs * design.n_features + traces)
-
-
-def unit_costs(design: Design, n_units: int) -> np.ndarray:
+def unit_costs(likelihood: Likelihood, n_units: int) -> np.ndarray:
     """Of one move, relative to the mean."""
-    costs = 1 + unit_products(design)[:n_units] // MOVE_PRODUCTS
+    costs = 1 + likelihood.products[:n_units] // MOVE_PRODUCTS
     return costs / costs.mean()
 
 

@@ -4,20 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
-from scipy.special import expit, softmax
 
+from catbayes.compiled.links import LINKS
 from catbayes.inference.mcmc.target import indices
 from catbayes.specification.hierarchy import Hierarchy
 
-INVERSE_LINKS = {
-    "log": np.exp,
-    "logit": expit,
-    "softmax": lambda x: softmax(x, axis=-1),
-    "identity": lambda x: x,
-}
 
-
-def _dataset(hierarchy: Hierarchy, variables: dict[str, tuple[tuple[str, ...], np.ndarray]]) -> xr.Dataset:
+def _dataset(
+    hierarchy: Hierarchy, shape: tuple[int, ...], variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]]
+) -> xr.Dataset:
     """Arrays that start with chain and draw, reshaped to their further dimensions."""
     coords = hierarchy.coords
     data = {
@@ -27,8 +22,8 @@ def _dataset(hierarchy: Hierarchy, variables: dict[str, tuple[tuple[str, ...], n
         )
         for name, (dims, values) in variables.items()
     }
-    dataset = xr.Dataset(data)
-    return dataset.assign_coords({dim: coords.get(str(dim), np.arange(size)) for dim, size in dataset.sizes.items()})
+    dataset = xr.Dataset(data, {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])})
+    return dataset.assign_coords({dim: coords[str(dim)] for dim in dataset.dims if dim in coords})
 
 
 def population_variables(hierarchy: Hierarchy, vectors: np.ndarray) -> xr.Dataset:
@@ -39,7 +34,7 @@ def population_variables(hierarchy: Hierarchy, vectors: np.ndarray) -> xr.Datase
             dims = ("condition",) * mean.by_condition + effect.dims
             variables[mean.name] = dims, vectors[..., where[mean.name]] @ effect.basis.T
         variables |= {name: ((), vectors[..., where[name]]) for name in effect.sds}
-    return _dataset(hierarchy, variables)
+    return _dataset(hierarchy, vectors.shape, variables)
 
 
 def participant_variables(
@@ -49,12 +44,14 @@ def participant_variables(
     draws, variables = {str(name): values.values for name, values in population.items()}, {}
     for effect in hierarchy.effects:
         values, shared = (part[..., hierarchy.coordinates[effect.name]] @ effect.basis.T for part in (units, people))
-        variables[effect.name] = ("participant", *effect.dims), INVERSE_LINKS[effect.link](values)
+        variables[effect.name] = ("participant", *effect.dims), LINKS[effect.link].to_natural(values, np)
         if hierarchy.person_effects:
             draws[f"{effect.name}_person_z"] = shared / draws[f"{effect.name}_sd"][..., None, None]
         deviation = values - hierarchy.expected(effect, draws).reshape(values.shape)
         draws[f"{effect.name}_z"] = deviation / draws[effect.unit_sd][..., None, None]
-    return _dataset(hierarchy, variables | {name: (dims, draws[name]) for name, dims in hierarchy.standardised.items()})
+    return _dataset(
+        hierarchy, units.shape, variables | {name: (dims, draws[name]) for name, dims in hierarchy.standardised.items()}
+    )
 
 
 def population_vectors(hierarchy: Hierarchy, draws: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -65,3 +62,13 @@ def population_vectors(hierarchy: Hierarchy, draws: Mapping[str, np.ndarray]) ->
     for name, index in where.items():
         vectors[:, index] = np.reshape(draws[name], (len(vectors), len(index), -1)) @ basis.get(name, np.eye(1))
     return vectors
+
+
+def choice_variables(hierarchy: Hierarchy, posterior: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
+    """The chains sum over any discrete choices, so each is drawn afterwards, given the unit's other parameters."""
+    shape, variables = (posterior.sizes["chain"], posterior.sizes["draw"], len(hierarchy.units)), {}
+    if hierarchy.choices:
+        x = hierarchy.coordinates_of({str(name): own.values for name, own in posterior.items()}, shape[0] * shape[1])
+        drawn = np.unravel_index(hierarchy.likelihood.draw_choices(x, rng).reshape(shape), hierarchy.choice_sizes)
+        variables = {name: (("participant",), own) for name, own in zip(hierarchy.choice_names, drawn, strict=True)}
+    return _dataset(hierarchy, shape, variables)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from catbayes.errors import InputError
+from catbayes.support.atomic import Location
 from catbayes.trials import mistakes
 from catbayes.trials.columns import ROLES, alternatives, default_features, find, name_key, require, select
 from catbayes.trials.formats.choosing import choose_trials
@@ -22,7 +23,7 @@ from catbayes.trials.mapping import filters, joins, origins, splitting
 from catbayes.trials.mapping import stimulus_tables as stimuli
 from catbayes.trials.mapping.feedback import read_outcomes, unpool, warn_of_other_responses
 from catbayes.trials.mapping.roles import assign_roles, first_filled
-from catbayes.trials.mapping.study import Location, locate, resolve
+from catbayes.trials.mapping.study import locate, resolve
 from catbayes.trials.messages import ReadingWarning, Remarks, counted, quoted
 from catbayes.trials.options import ONE_OF_SEVERAL, ReadOptions, option
 from catbayes.trials.validation import canonical, is_canonical

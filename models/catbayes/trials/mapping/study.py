@@ -11,10 +11,9 @@ from typing import Any
 import tomli_w
 
 from catbayes.errors import InputError
+from catbayes.support.atomic import Location
 from catbayes.trials.formats.decoding import read_text
 from catbayes.trials.options import ReadOptions, is_set
-
-type Location = str | PathLike[str]
 
 
 def read_study(path: Location) -> dict[str, Any]:
@@ -54,7 +53,7 @@ def resolve(source: Any, given: dict[str, Any]) -> tuple[list[Path], ReadOptions
 def _written_by_a_run(study: dict[str, Any]) -> bool:
     """A run's `repeat.toml` spells out every default, as nobody would by hand."""
     variants = study.get("variants")
-    spelled_out = {"name", "model", "memory", "metric", "kernel", "forgetting", "free", "formulas"}
+    spelled_out = {"name", "model", "free", "formulas", "learning"}
     return bool(variants) and all(isinstance(own, dict) and spelled_out <= own.keys() for own in variants or ())
 
 

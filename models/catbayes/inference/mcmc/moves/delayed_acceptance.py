@@ -1,9 +1,10 @@
-"""Move everybody's sensitivities, response scaling, prototype share and lapse at once, with their populations.
+"""Move some of everybody's parameters at once, with their populations, by delayed-acceptance HMC.
 
-Hamiltonian trajectories follow the curves of curves.py, which cost almost nothing beside a pass over many traces.
-The exact likelihood then accepts or rejects where they ended (delayed acceptance).
+Hamiltonian trajectories follow the model's emulator, which costs almost nothing beside a pass over the trials.
+The exact likelihood then accepts or rejects where they ended (Christen and Fox, 2005).
 """
 
+import copy
 from collections.abc import Callable
 from math import exp, inf, log, sqrt
 from typing import NamedTuple
@@ -11,27 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from catbayes.compiled.jit import entry, hot, inline
+from catbayes.compiled.likelihood import Emulator, Likelihood
+from catbayes.compiled.pointers import Routine, call
 from catbayes.compiled.simd import at, short_loop
-from catbayes.families.similarity.arrays import Design, Layout
-from catbayes.families.similarity.curves import (
-    Curves,
-    curve_log_likelihood,
-    curves_for,
-    empty_tables,
-    measure,
-    place_knots,
-)
 from catbayes.inference.mcmc.moves.population import log_prior
 from catbayes.inference.mcmc.proposals.surrogates import needs_surrogates
 from catbayes.inference.mcmc.state import CHAINS, State
 from catbayes.inference.mcmc.target import Population, indices_of, unit_means
-from catbayes.inference.mcmc.tuning import MOVE_PRODUCTS, unit_products
+from catbayes.inference.mcmc.tuning import MOVE_PRODUCTS
 
 EMULATOR_PASSES = 2  # what these moves may cost per sweep
-_KERNEL_PASSES, _BANK_PRODUCTS = 8, 40_000  # what one costs: to measure and correct its curves, and to follow them
 _TRAJECTORIES, _MOST_STEPS = 4, 130
 _REDRAWS, _REDRAWN_SHARE = 12, 0.35
-_HIGHEST_RATE = 0.25  # attention needs a few sweeps to follow
+_HIGHEST_RATE = 0.25  # the other coordinates need a few sweeps to follow
 _ACCEPTANCE = 0.75
 _MEMORY = 300  # information is a mean over this many trajectories
 _OUTLIER = 20  # and no one of them counts for more than this many
@@ -45,9 +38,10 @@ class Dynamics(NamedTuple):
     """
 
     indices: np.ndarray  # those of the population vector that move
-    # Mean squared slopes, which are mean curvatures: of the log density for the population, and otherwise of the likelihood.
+    # Mean squared slopes, which are mean curvatures: the log density's for the population, else the likelihood's.
     information: np.ndarray
     tuned: np.ndarray  # the step size, and how many trajectories those means are over
+    coordinates: np.ndarray  # those of a unit that move
     offsets: np.ndarray  # like a position: the effects of the moving chain's people, which stay as they are
 
 
@@ -57,13 +51,11 @@ def _log_prior(population: Population, index: int, x: float) -> float:
 
 
 @inline
-def _own_values(
-    population: Population, curves: Curves, dynamics: Dynamics, position: np.ndarray, unit: int, x: np.ndarray
-) -> int:
-    """Fill `x` with the unit's values of the curves' coordinates. Gives the index of its first z score."""
+def _own_values(population: Population, dynamics: Dynamics, position: np.ndarray, unit: int, x: np.ndarray) -> int:
+    """Fill `x` with the unit's values of the emulator's coordinates. Gives the index of its first z score."""
     first, starts = len(population.prior_pieces) + unit * len(x), population.coordinate_coefficients
     for j in range(len(x)):
-        i = at(curves.coordinates, j)
+        i = at(dynamics.coordinates, j)
         total = at(position, at(population.coordinate_sd, i)) * at(position, first + j) + at(
             dynamics.offsets, first + j
         )
@@ -77,9 +69,9 @@ def _own_values(
 @hot
 def _redraw(
     population: Population,
-    curves: Curves,
+    emulator: Routine,
     dynamics: Dynamics,
-    table: np.ndarray,
+    chain: int,
     position: np.ndarray,
     scratch: np.ndarray,
     rng: np.random.Generator,
@@ -87,14 +79,14 @@ def _redraw(
     """Redraw some of each unit's z scores, which can cross between its modes. Gives the gain in log-likelihood."""
     x, gradient, before, change = scratch[0], scratch[1], scratch[2], 0.0
     for unit in range(len(population.predictors)):
-        first = _own_values(population, curves, dynamics, position, unit, x)
-        here = curve_log_likelihood(curves, table, unit, x, True, gradient)
+        first = _own_values(population, dynamics, position, unit, x)
+        here = call(emulator, chain, unit, 1, x, gradient)[1]
         for _ in range(_REDRAWS):
             for j in range(len(x)):
                 before[j] = position[first + j]
                 position[first + j] = rng.standard_normal() if rng.random() < _REDRAWN_SHARE else before[j]
-            _own_values(population, curves, dynamics, position, unit, x)
-            gain = curve_log_likelihood(curves, table, unit, x, True, gradient) - here
+            _own_values(population, dynamics, position, unit, x)
+            gain = call(emulator, chain, unit, 1, x, gradient)[1] - here
             if gain > -rng.standard_exponential():
                 here, change = here + gain, change + gain
             else:
@@ -104,10 +96,10 @@ def _redraw(
 
 
 @hot
-def _stretch(population: Population, curves: Curves, dynamics: Dynamics, position: np.ndarray, out: np.ndarray) -> None:
-    n_indices, size = len(population.prior_pieces), len(curves.coordinates)
+def _stretch(population: Population, dynamics: Dynamics, position: np.ndarray, out: np.ndarray) -> None:
+    n_indices, size = len(population.prior_pieces), len(dynamics.coordinates)
     for j in range(size):
-        sd = position[population.coordinate_sd[curves.coordinates[j]]]
+        sd = position[population.coordinate_sd[dynamics.coordinates[j]]]
         for i in range(n_indices + j, len(position), size):
             out[i] = sqrt(1 + at(dynamics.information, i) * sd * sd)
 
@@ -115,16 +107,16 @@ def _stretch(population: Population, curves: Curves, dynamics: Dynamics, positio
 @hot
 def _forces(
     population: Population,
-    curves: Curves,
+    emulator: Routine,
     dynamics: Dynamics,
-    table: np.ndarray,
+    chain: int,
     position: np.ndarray,
     value: bool,
     rows: np.ndarray,
     scratch: np.ndarray,
 ) -> tuple[float, float]:
-    """Fill in the forces. If `value`, gives the log prior and the curves' log-likelihood."""
-    size, width, information = len(curves.coordinates), len(population.axes), dynamics.information
+    """Fill in the forces. If `value`, gives the log prior and the emulator's log-likelihood."""
+    size, width, information = len(dynamics.coordinates), len(population.axes), dynamics.information
     x, gradient, starts, prior, likelihood = scratch[0], scratch[1], population.coordinate_coefficients, 0.0, 0.0
     force, slope, stretch = rows[_FORCE], rows[_SLOPE], rows[_STRETCH]
     for index in dynamics.indices:
@@ -133,10 +125,10 @@ def _forces(
         force[index] = rise / (2 * reach) if -inf < rise < inf else 0.0
         prior += _log_prior(population, index, here)
     for unit in range(len(population.predictors)):
-        first = _own_values(population, curves, dynamics, position, unit, x)
-        likelihood += curve_log_likelihood(curves, table, unit, x, value, gradient)
+        first = _own_values(population, dynamics, position, unit, x)
+        likelihood += call(emulator, chain, unit, int(value), x, gradient)[1]
         for j in range(size):
-            i, z, shrink = at(curves.coordinates, j), at(position, first + j), 1 / at(stretch, first + j)
+            i, z, shrink = at(dynamics.coordinates, j), at(position, first + j), 1 / at(stretch, first + j)
             index = at(population.coordinate_sd, i)
             pull = gradient[j] * at(position, index) - z
             prior += (log(shrink) if value else 0.0) - 0.5 * z * z
@@ -151,9 +143,9 @@ def _forces(
 @hot
 def _trajectory(
     population: Population,
-    curves: Curves,
+    emulator: Routine,
     dynamics: Dynamics,
-    table: np.ndarray,
+    chain: int,
     position: np.ndarray,
     rows: np.ndarray,
     scratch: np.ndarray,
@@ -162,8 +154,8 @@ def _trajectory(
     """Gives whether `position` moved, and the gain in log-likelihood."""
     n, n_indices = len(position), len(population.prior_pieces)
     trial, momentum, step, force, stretch = rows[_TRIAL], rows[_MOMENTUM], rows[_STEP], rows[_FORCE], rows[_STRETCH]
-    _stretch(population, curves, dynamics, position, stretch)
-    prior, likelihood = _forces(population, curves, dynamics, table, position, True, rows, scratch)
+    _stretch(population, dynamics, position, stretch)
+    prior, likelihood = _forces(population, emulator, dynamics, chain, position, True, rows, scratch)
     # A chain in a stiff corner needs the occasional small step to get out.
     size, n_steps = dynamics.tuned[0] * sqrt(rng.random()), 1 + int(rng.random() * _MOST_STEPS)
     gain, new_prior, new_likelihood = -prior - likelihood, prior, likelihood
@@ -176,11 +168,11 @@ def _trajectory(
         for i in range(n):
             momentum[i] += (1.0 if taken else 0.5) * step[i] * force[i]
             trial[i] = trial[i] * stretch[i] + step[i] * momentum[i]
-        _stretch(population, curves, dynamics, trial, stretch)
+        _stretch(population, dynamics, trial, stretch)
         for i in range(n):
             trial[i] /= stretch[i]
         last = taken == n_steps - 1
-        new_prior, new_likelihood = _forces(population, curves, dynamics, table, trial, last, rows, scratch)
+        new_prior, new_likelihood = _forces(population, emulator, dynamics, chain, trial, last, rows, scratch)
     gain += new_prior + new_likelihood
     for i in range(n):
         gain -= 0.5 * (momentum[i] + 0.5 * step[i] * force[i]) ** 2
@@ -192,26 +184,26 @@ def _trajectory(
 
 
 @entry
-def follow_curves(
+def follow_emulator(
     population: Population,
-    curves: Curves,
+    emulator: Routine,
     dynamics: Dynamics,
-    table: np.ndarray,
+    chain: int,
     position: np.ndarray,
     adapt: bool,
     rng: np.random.Generator,
 ) -> float:
-    """Move one chain's `position` by a few trajectories. Gives the change in the curves' log-likelihood."""
+    """Move one chain's `position` by a few trajectories. Gives the change in the emulator's log-likelihood."""
     information, tuned = dynamics.information, dynamics.tuned
-    rows, scratch = np.ones((6, len(position))), np.empty((3, len(curves.coordinates)))
+    rows, scratch = np.ones((6, len(position))), np.empty((3, len(dynamics.coordinates)))
     # Redraws come first, last and between, so that the whole is reversible.
-    change = _redraw(population, curves, dynamics, table, position, scratch, rng)
+    change = _redraw(population, emulator, dynamics, chain, position, scratch, rng)
     for _ in range(_TRAJECTORIES):
-        moved, gain = _trajectory(population, curves, dynamics, table, position, rows, scratch, rng)
-        change += gain + _redraw(population, curves, dynamics, table, position, scratch, rng)
+        moved, gain = _trajectory(population, emulator, dynamics, chain, position, rows, scratch, rng)
+        change += gain + _redraw(population, emulator, dynamics, chain, position, scratch, rng)
         if adapt:
-            _stretch(population, curves, dynamics, position, rows[_STRETCH])
-            _forces(population, curves, dynamics, table, position, False, rows, scratch)
+            _stretch(population, dynamics, position, rows[_STRETCH])
+            _forces(population, emulator, dynamics, chain, position, False, rows, scratch)
             tuned[1] = min(tuned[1] + 1, _MEMORY)
             tuned[0] *= exp((moved - _ACCEPTANCE) / sqrt(tuned[1]))
             for i in range(len(position)):
@@ -221,42 +213,34 @@ def follow_curves(
 
 
 class DelayedAcceptance:
-    def __init__(self, design: Design, layout: Layout, population: Population, curves: Curves) -> None:
-        self.design, self.layout, self.population, self.curves = design, layout, population, curves
-        self.tables = empty_tables(curves, CHAINS)
-        self.sds, n_units = population.coordinate_sd[curves.coordinates], len(population.predictors)
-        information = np.repeat([float(n_units), 1.0], [len(population.prior_pieces), n_units * len(self.sds)])
-        indices = indices_of(population, curves.coordinates)
-        self.dynamics = Dynamics(indices, information, np.array([0.1, 3.0]), np.zeros(len(information)))
-        products = unit_products(design)[:n_units].sum()
-        cost = _KERNEL_PASSES * products + _BANK_PRODUCTS * len(curves.bank_outcomes)
-        self.rate = min(EMULATOR_PASSES * (products + MOVE_PRODUCTS * n_units) / cost, _HIGHEST_RATE)  # per sweep
-        self._measured = np.full((CHAINS, n_units, layout.n_coordinates - len(self.sds)), np.nan)
+    def __init__(self, likelihood: Likelihood, population: Population, emulator: Emulator) -> None:
+        self.population, self.emulator, own = population, emulator, emulator.coordinates
+        self.sds, n_units = population.coordinate_sd[own], len(population.predictors)
+        information = np.repeat([float(n_units), 1.0], [len(population.prior_pieces), n_units * len(own)])
+        tuned, offsets = np.array([0.1, 3.0]), np.zeros(len(information))
+        self.dynamics = Dynamics(indices_of(population, own), information, tuned, own, offsets)
+        sweep = likelihood.products[:n_units].sum() + MOVE_PRODUCTS * n_units
+        self.rate = min(EMULATOR_PASSES * sweep / emulator.cost, _HIGHEST_RATE)  # per sweep
 
-    def adapt(self, visited: np.ndarray) -> None:
-        place_knots(self.curves, visited)
-        self._measured[:] = np.nan
+    def copy(self) -> "DelayedAcceptance":
+        twin = copy.copy(self)
+        twin.emulator, twin.dynamics = self.emulator.copy(), copy.deepcopy(self.dynamics)
+        return twin
 
     def move(
-        self,
-        state: State,
-        exact: Callable[[np.ndarray], np.ndarray],
-        adapt: bool,
-        work: np.ndarray,
-        rng: np.random.Generator,
+        self, state: State, exact: Callable[[np.ndarray], np.ndarray], adapt: bool, rng: np.random.Generator
     ) -> np.ndarray:
         """`exact` gives the log-likelihoods of the chains' units. Gives the steps that the populations took."""
-        population, own, n_indices = self.population, self.curves.coordinates, state.population.shape[1]
-        held = np.delete(state.units, own, axis=2)
-        stale, self._measured = np.flatnonzero((held != self._measured).any(axis=(0, 2))).tolist(), held
-        measure(self.design, self.layout, self.curves, state.units, stale, work, self.tables)
+        population, own, n_indices = self.population, self.emulator.coordinates, state.population.shape[1]
+        self.emulator.measure(state.units)
         z = (state.units - unit_means(population, state.population, state.people))[..., own]
         z /= state.population[:, None, self.sds]
         positions, expected = np.hstack([state.population, z.reshape(CHAINS, -1)]), []
         shared = unit_means(population, 0 * state.population, state.people)[..., own]
-        for table, position, offsets in zip(self.tables, positions, shared, strict=True):
-            self.dynamics.offsets[n_indices:] = offsets.ravel()
-            expected.append(follow_curves(population, self.curves, self.dynamics, table, position, adapt, rng))
+        for chain, position in enumerate(positions):
+            self.dynamics.offsets[n_indices:] = shared[chain].ravel()
+            arguments = (self.emulator.routine, self.dynamics, chain, position, adapt, rng)
+            expected.append(follow_emulator(population, *arguments))
         vectors, z, units = positions[:, :n_indices], positions[:, n_indices:].reshape(z.shape), state.units.copy()
         units[..., own] = unit_means(population, vectors)[..., own] + shared + z * vectors[:, None, self.sds]
         vectors[:, self.sds] = np.abs(vectors[:, self.sds])
@@ -269,9 +253,8 @@ class DelayedAcceptance:
         return jumps
 
 
-def delayed_acceptance_for(design: Design, layout: Layout, population: Population) -> DelayedAcceptance | None:
-    """Only with many features, where the components are poor."""
-    if not needs_surrogates(population.attention, layout.n_coordinates):
-        return None
-    curves = curves_for(design, layout, len(population.predictors))
-    return DelayedAcceptance(design, layout, population, curves) if len(curves.coordinates) else None
+def delayed_acceptance_for(likelihood: Likelihood, population: Population) -> DelayedAcceptance | None:
+    """Only with many features, where the components are poor, and for a model that has an emulator."""
+    wanted = needs_surrogates(population.weights, likelihood.size)
+    emulator = likelihood.emulator(CHAINS, len(population.predictors)) if wanted else None
+    return DelayedAcceptance(likelihood, population, emulator) if emulator else None

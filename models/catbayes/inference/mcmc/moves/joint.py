@@ -5,8 +5,8 @@ from math import inf
 import numpy as np
 
 from catbayes.compiled.jit import hot
+from catbayes.compiled.losses import CompiledModel
 from catbayes.compiled.vector_math import WIDTH
-from catbayes.families.similarity.arrays import Design, Layout
 from catbayes.inference.mcmc.moves.population import log_hyperprior
 from catbayes.inference.mcmc.moves.transport import CARRIED, PRESENT, PRIOR, Carrying, carry, choose_lane, settle_person
 from catbayes.inference.mcmc.proposals.directions import Directions
@@ -19,8 +19,7 @@ _RIGID_SHARE = 0.15  # of a person's moves ignore their components, in case thos
 
 @hot
 def move_jointly(
-    design: Design,
-    layout: Layout,
+    model: CompiledModel,
     population: Population,
     components: Components,
     directions: Directions,
@@ -48,7 +47,7 @@ def move_jointly(
                 for j in range(len(direction)):
                     candidates[lane, j] = state.population[chain, j]
     for person in range(n_people):
-        carry(design, layout, population, components, state, person, group, rigid, 1.0, space, work, rng)
+        carry(model, population, components, state, person, group, rigid, 1.0, space, work, rng)
     n_moved = 0
     for chain in range(CHAINS):
         lane = choose_lane(space, chain, rng)
@@ -63,8 +62,7 @@ def move_jointly(
 
 @hot
 def move_people(
-    design: Design,
-    layout: Layout,
+    model: CompiledModel,
     population: Population,
     components: Components,
     state: State,
@@ -82,7 +80,7 @@ def move_people(
             space.densities[PRIOR, lane] = space.densities[CARRIED, lane] = space.densities[PRESENT, lane] = 0.0
         rigid = rng.random() < _RIGID_SHARE
         keep = 1 - (0.1 * 0.02 ** rng.random() if rigid else 0.05 ** rng.random())
-        carry(design, layout, population, components, state, person, everyone, rigid, keep, space, work, rng)
+        carry(model, population, components, state, person, everyone, rigid, keep, space, work, rng)
         for chain in range(CHAINS):
             lane = choose_lane(space, chain, rng)
             if lane >= 0:

@@ -78,8 +78,7 @@ class ModeJumps:
     def _redraw(self, mode: int, state: State, keep: bool) -> tuple[np.ndarray, np.ndarray]:
         own = self.modes[mode].proposals
         return redraw_people(
-            own.design,
-            own.layout,
+            own.model,
             self.population,
             own.components,
             state,

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from catbayes.compiled.jit import helper, hot
-from catbayes.compiled.losses import batch_log_likelihood
+from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
 from catbayes.compiled.vector_math import WIDTH
-from catbayes.families.similarity.arrays import Design, Layout
 from catbayes.inference.mcmc.moves.population import add_person_effect, unit_population
 from catbayes.inference.mcmc.moves.surrogate_transitions import SurrogateScratch, move_by_surrogate, surrogate_scratch
 from catbayes.inference.mcmc.proposals.mixture import (
@@ -57,8 +56,7 @@ def participant_scratch(components: Components, surrogates: Surrogates) -> Parti
 
 @hot
 def move_participants(
-    design: Design,
-    layout: Layout,
+    model: CompiledModel,
     population: Population,
     tuning: Tuning,
     state: State,
@@ -76,9 +74,7 @@ def move_participants(
         prepared = False
         for _ in range(tuning.n_proposals[unit]):
             if len(tuning.surrogates.forms) and rng.random() < SURROGATE_SHARE:
-                moved = move_by_surrogate(
-                    design, layout, tuning.surrogates, unit, moments, state, for_surrogates, work, rng
-                )
+                moved = move_by_surrogate(model, tuning.surrogates, unit, moments, state, for_surrogates, work, rng)
                 tally.independent[unit, 0] += CHAINS
                 tally.independent[unit, 1] += moved
                 continue
@@ -100,7 +96,7 @@ def move_participants(
                 there[lane] = log_population(y, mean[chain], sd[chain]) - log_proposal(mixture, y)
                 for i in range(len(y)):
                     work[i, lane] = y[i]
-            batch_log_likelihood(design, layout, unit, work, likelihood)
+            batch_log_likelihood(model, unit, work, likelihood)
             # The second proposal does not depend on the state, so it stays valid if the first is accepted.
             for lane in range(WIDTH):
                 chain = lane // 2
@@ -109,7 +105,7 @@ def move_participants(
                     gain += there[lane] - here[chain]
                 tally.independent[unit, 0] += lane % 2
                 if gain > -rng.standard_exponential():
-                    for i in range(layout.n_coordinates):
+                    for i in range(model.n_coordinates):
                         state.units[chain, unit, i] = proposed[lane, i]
                     state.log_likelihood[chain, unit], here[chain] = likelihood[0, lane], there[lane]
                     tally.independent[unit, 1] += lane % 2

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from catbayes.compiled.jit import entry, helper, hot
-from catbayes.compiled.losses import batch_log_likelihood
+from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
 from catbayes.compiled.vector_math import WIDTH
-from catbayes.families.similarity.arrays import Design, Layout
 from catbayes.inference.mcmc.moves.population import draw_effect, effect_variance, log_priors, unit_population
 from catbayes.inference.mcmc.proposals.mixture import (
     Components,
@@ -66,8 +65,7 @@ def most_members(population: Population) -> int:
 
 @hot
 def redraw_person(
-    design: Design,
-    layout: Layout,
+    model: CompiledModel,
     population: Population,
     components: Components,
     state: State,
@@ -82,7 +80,7 @@ def redraw_person(
     """Gives the log of the draws' mean weight. If `keep`, the present state is one of them, which makes this an
     exact move. Otherwise the mean is an unbiased estimate of the person's likelihood."""
     members = population.members[population.person_starts[person] : population.person_starts[person + 1]]
-    vector, size, total = state.population[chain], layout.n_coordinates, -inf
+    vector, size, total = state.population[chain], model.n_coordinates, -inf
     centre, spread, mean, sd = space.moments[0], space.moments[1], space.moments[2], space.moments[3]
     for batch in range(batches):
         for lane in range(WIDTH):
@@ -108,13 +106,14 @@ def redraw_person(
                 for i in range(size):
                     work[i, lane] = x[i]
                     space.residuals[lane, i] += x[i] - centre[i]
-            batch_log_likelihood(design, layout, unit, work, space.likelihood[member])
+            batch_log_likelihood(model, unit, work, space.likelihood[member])
             for lane in range(WIDTH):
                 space.weights[lane] += space.likelihood[member, 0, lane]
         chosen = -1
         for lane in range(WIDTH):
             weight = space.weights[lane]
-            total = max(total, weight) + log(1 + exp(-abs(total - weight)))
+            if weight > -inf:
+                total = max(total, weight) + log(1 + exp(-abs(total - weight)))
             if rng.random() < exp(weight - total):
                 chosen = lane
         if chosen >= 0:
@@ -130,8 +129,7 @@ def redraw_person(
 
 @entry
 def redraw_people(
-    design: Design,
-    layout: Layout,
+    model: CompiledModel,
     population: Population,
     components: Components,
     state: State,
@@ -151,8 +149,7 @@ def redraw_people(
         for person in range(len(batches)):
             if batches[person] and priors[chain] > -inf:
                 found[chain, person] = redraw_person(
-                    design,
-                    layout,
+                    model,
                     population,
                     components,
                     state,

@@ -4,16 +4,16 @@ A chain walks to a midpoint, and two candidates walk on from there by the same s
 exchangeable under the surrogate, so one is chosen by how far the likelihood exceeds it (Tjelmeland, 2004).
 """
 
-from math import exp, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
+from catbayes.compiled.arithmetic import bounded_exp
 from catbayes.compiled.jit import helper, hot, inline
-from catbayes.compiled.losses import batch_log_likelihood
+from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
 from catbayes.compiled.simd import Number, at, if_positive, lanes, numbers, short_loop
 from catbayes.compiled.vector_math import WIDTH
-from catbayes.families.similarity.arrays import Design, Layout
 from catbayes.inference.mcmc.moves.acceptance import choose_candidate
 from catbayes.inference.mcmc.proposals.mixture import aligned_rows
 from catbayes.inference.mcmc.proposals.surrogates import Surrogates
@@ -44,7 +44,7 @@ def _raw(surrogates: Surrogates, unit: int, term: int, x: Number) -> Number:
     """A weight before it is normalised, or another term."""
     other = term - len(surrogates.basis)
     if other < 0:
-        return exp(x)
+        return bounded_exp(x)
     scaled = (x - surrogates.scaling[unit, 0, other]) * surrogates.scaling[unit, 1, other]
     return scaled / sqrt(1.0 + scaled * scaled)
 
@@ -95,19 +95,18 @@ def _step(
 
 @hot
 def _as_terms(surrogates: Surrogates, vector: np.ndarray, shift: float, out: np.ndarray) -> None:
-    attention, others, basis = surrogates[:3]
+    weighted, others, basis = surrogates[:3]
     for i in range(len(basis)):
         out[i] = shift
-        for j in range(len(attention)):
-            out[i] += basis[i, j] * vector[attention[j]]
+        for j in range(len(weighted)):
+            out[i] += basis[i, j] * vector[weighted[j]]
     for i in range(len(others)):
         out[len(basis) + i] = vector[others[i]]
 
 
 @hot
 def move_by_surrogate(
-    design: Design,
-    layout: Layout,
+    model: CompiledModel,
     surrogates: Surrogates,
     unit: int,
     moments: np.ndarray,
@@ -117,17 +116,17 @@ def move_by_surrogate(
     rng: np.random.Generator,
 ) -> int:
     """`moments` has each chain's population means, then its SDs. Gives the number of chains that moved."""
-    (attention, others, basis), (path, levels, order, reaches) = surrogates[:3], scratch
+    (weighted, others, basis), (path, levels, order, reaches) = surrogates[:3], scratch
     n_features, n_terms, zero = len(basis), path.shape[1], lanes(0.0)
     level = numbers(levels, zero)
     for lane in range(WIDTH):
         mean, sd = moments[0, lane // 2], moments[1, lane // 2]
         # A common shift, which no weight depends on, makes zero-sum logits independent.
-        shift = sd[attention[0]] / sqrt(n_features) * rng.standard_normal()
+        shift = sd[weighted[0]] / sqrt(n_features) * rng.standard_normal()
         _as_terms(surrogates, state.units[lane // 2, unit], shift, path[_VALUE, :, lane])
         _as_terms(surrogates, mean, 0.0, path[_MEAN, :, lane])
         for i in range(n_terms):
-            path[_SD, i, lane] = sd[attention[0] if i < n_features else others[i - n_features]]
+            path[_SD, i, lane] = sd[weighted[0] if i < n_features else others[i - n_features]]
     for i in range(n_terms):
         numbers(path[_RAW], zero)[i] = _raw(surrogates, unit, i, numbers(path[_VALUE], zero)[i])
     level[_NOW] = level[_START] = _evaluate(surrogates, unit, path)
@@ -145,22 +144,22 @@ def move_by_surrogate(
         _step(surrogates, unit, step, 1, scratch, rng)
 
     for lane in range(WIDTH):
-        for j in range(len(attention)):
-            path[_ROOM, attention[j], lane] = 0.0
+        for j in range(len(weighted)):
+            path[_ROOM, weighted[j], lane] = 0.0
             for i in range(n_features):
-                path[_ROOM, attention[j], lane] += basis[i, j] * path[_VALUE, i, lane]
+                path[_ROOM, weighted[j], lane] += basis[i, j] * path[_VALUE, i, lane]
         for i in range(len(others)):
             path[_ROOM, others[i], lane] = path[_VALUE, n_features + i, lane]
-        for i in range(layout.n_coordinates):
+        for i in range(model.n_coordinates):
             work[i, lane] = path[_ROOM, i, lane]
-    batch_log_likelihood(design, layout, unit, work, levels[_LIKELIHOOD:])
+    batch_log_likelihood(model, unit, work, levels[_LIKELIHOOD:])
     for lane in range(WIDTH):
         # Once the room is full, it keeps an even sample of the points.
         seen, room = surrogates.n_tried[unit], surrogates.tried.shape[1]
         slot, surrogates.n_tried[unit] = seen if seen < room else int(rng.random() * (seen + 1)), seen + 1
         if slot < room:
             surrogates.tried[unit, slot, -1] = levels[_LIKELIHOOD, lane]
-            for i in range(layout.n_coordinates):
+            for i in range(model.n_coordinates):
                 surrogates.tried[unit, slot, i] = path[_ROOM, i, lane]
     n_moved = 0
     for chain in range(CHAINS):
@@ -171,6 +170,6 @@ def move_by_surrogate(
         if chosen >= 0:
             n_moved += 1
             state.log_likelihood[chain, unit] = levels[_LIKELIHOOD, a + chosen]
-            for i in range(layout.n_coordinates):
+            for i in range(model.n_coordinates):
                 state.units[chain, unit, i] = path[_ROOM, i, a + chosen]
     return n_moved

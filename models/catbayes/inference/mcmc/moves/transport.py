@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from catbayes.compiled.jit import helper, hot
-from catbayes.compiled.losses import batch_log_likelihood
+from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
 from catbayes.compiled.simd import Number, Numbers, after, lanes, numbers, short_loop
 from catbayes.compiled.vector_math import WIDTH
-from catbayes.families.similarity.arrays import Design, Layout
 from catbayes.inference.mcmc.moves.acceptance import choose_candidate
 from catbayes.inference.mcmc.moves.population import unit_population
 from catbayes.inference.mcmc.proposals.mixture import (
@@ -116,7 +115,7 @@ def _restore(component: np.ndarray, moments: np.ndarray, room: np.ndarray, x: Nu
 
 @hot
 def _add_pull(component: np.ndarray, moments: np.ndarray, when: int, room: np.ndarray, total: np.ndarray) -> None:
-    """Add to a person's component what one unit's component says about their effect, once the unit is integrated out."""
+    """Add to a person's component what one unit's says about their effect, once the unit is integrated out."""
     size, zero = moments.shape[1], lanes(0.0)
     _, factor, centre = _gaussian(component, moments, when, room)
     mean, sd = numbers(moments[when], zero), numbers(moments[when + 1], zero)
@@ -205,8 +204,7 @@ def _carry_effect(
 
 @hot
 def carry(
-    design: Design,
-    layout: Layout,
+    model: CompiledModel,
     population: Population,
     components: Components,
     state: State,
@@ -224,7 +222,7 @@ def carry(
     populations, and the person's effect is partly redrawn (a preconditioned Crank-Nicolson step).
     """
     members = population.members[population.person_starts[person] : population.person_starts[person + 1]]
-    size, zero = layout.n_coordinates, lanes(0.0)
+    size, zero = model.n_coordinates, lanes(0.0)
     for member, unit in enumerate(members):
         if group in (SHARED, population.unit_group[unit]):
             _choose_components(population, components, state, unit, member, rigid, space, rng)
@@ -249,7 +247,7 @@ def carry(
                 work[i, lane] = state.units[lane // 2, unit, i]
         densities[PRESENT] += _standardise(component, moments, space.room, numbers(work, zero))
         densities[CARRIED] += _restore(component, moments, space.room, numbers(work, zero))
-        batch_log_likelihood(design, layout, unit, work, space.likelihood[unit])
+        batch_log_likelihood(model, unit, work, space.likelihood[unit])
         densities[CARRIED] += numbers(space.likelihood[unit], zero)[0]
         for lane in range(WIDTH):
             for i in range(size):

@@ -22,13 +22,13 @@ class Directions(NamedTuple):
 def slow_directions(population: Population, costs: np.ndarray, spread: np.ndarray, jumps: np.ndarray) -> Directions:
     """`spread` is the covariance of the population vector, and `jumps` that of its steps."""
     index_group, unit_group = population.index_group, population.unit_group[: len(population.predictors)]
-    variances, attention = np.diag(spread), indices_of(population, population.attention)
+    variances, weighted = np.diag(spread), indices_of(population, population.weights)
     if len(population.person_sd):
-        attention = np.union1d(attention, population.person_sd[population.attention])
-    # With many features, the noise in all of attention's correlations would keep every step short.
-    if many_features := needs_surrogates(population.attention, len(population.coordinate_sd)):
+        weighted = np.union1d(weighted, population.person_sd[population.weights])
+    # With many features, the noise in all of their weights' correlations would keep every step short.
+    if many_features := needs_surrogates(population.weights, len(population.coordinate_sd)):
         related = np.ones(spread.shape, bool)
-        related[attention] = related[:, attention] = False
+        related[weighted] = related[:, weighted] = False
         spread, jumps = (matrix * (related | np.eye(len(spread), dtype=bool)) for matrix in (spread, jumps))
     # Conditions' parameters follow the shared ones by regression. In what is left, conditions are independent.
     shared, follow = index_group == SHARED, np.eye(len(spread))
@@ -42,6 +42,6 @@ def slow_directions(population: Population, costs: np.ndarray, spread: np.ndarra
         vectors[own], times[own] = (block @ axes / np.sqrt(ratios)).T @ follow[own], np.maximum(4 * ratios - 1, 1)
     order = np.argsort(times, kind="stable")
     cost = np.where(index_group == SHARED, 1.0, ((index_group[:, None] == unit_group) * costs).mean(axis=1))
-    # Their components are then too noisy to help with anything but attention.
-    rigid = many_features & ~np.isin((vectors**2 / variances).argmax(axis=1), attention)
+    # Their components are then too noisy to help with anything but the weights.
+    rigid = many_features & ~np.isin((vectors**2 / variances).argmax(axis=1), weighted)
     return Directions(vectors[order], index_group[order], cost[order], times[order], rigid[order])

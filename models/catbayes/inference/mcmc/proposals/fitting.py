@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from catbayes.compiled.likelihood import Likelihood
 from catbayes.compiled.simd import aligned
 from catbayes.compiled.vector_math import LOG_ZERO, WIDTH
-from catbayes.families.similarity.arrays import Design, Layout
-from catbayes.families.similarity.equations import workspace
 from catbayes.inference.mcmc.proposals.mixture import Components
 from catbayes.inference.mcmc.proposals.search import component_moments, explore, weigh
 
@@ -69,10 +68,9 @@ def _cluster(points: np.ndarray, n_components: int, rng: np.random.Generator) ->
 class Proposals:
     """The components of every unit, and the means to improve them."""
 
-    def __init__(self, design: Design, layout: Layout, rng: np.random.Generator, n_units: int | None = None) -> None:
-        self.design, self.layout, self.rng = design, layout, rng
-        self.n_units, self.size = n_units or len(design.unit_lags), layout.n_coordinates
-        self.work = workspace(design, layout).reshape(-1, WIDTH)
+    def __init__(self, likelihood: Likelihood, rng: np.random.Generator, n_units: int | None = None) -> None:
+        self.likelihood, self.model, self.work, self.rng = likelihood, likelihood.model(), likelihood.workspace(), rng
+        self.n_units, self.size = n_units or likelihood.n_units, likelihood.size
         banks = 1 if self.size <= 4 else 2 if self.size <= 9 else 4
         self.components = Components(
             *(aligned(self.n_units, banks, rows, WIDTH) for rows in (self.size**2, self.size, 1))
@@ -81,7 +79,7 @@ class Proposals:
         self.efficiency = np.zeros(self.n_units)  # of importance sampling, when last measured
 
     def copy(self) -> "Proposals":
-        twin = Proposals(self.design, self.layout, self.rng, self.n_units)
+        twin = Proposals(self.likelihood, self.rng, self.n_units)
         for new, old in zip((*twin.components, twin.efficiency), (*self.components, self.efficiency), strict=True):
             new[:] = old
         return twin
@@ -118,7 +116,7 @@ class Proposals:
         n_walkers = WIDTH * int(np.clip(self.size - 3, 2, 8))
         steps = 35 * int(np.clip(self.size, 2, 12))
         points, density = explore(
-            self.design, self.layout, unit, reference.mean[unit], reference.sd, n_walkers, steps, self.work, self.rng
+            self.model, unit, reference.mean[unit], reference.sd, n_walkers, steps, self.work, self.rng
         )
         return points[density > density.max() - self.size - 10]
 
@@ -128,7 +126,7 @@ class Proposals:
         """The given points and new draws, with their log importance weights and log-likelihoods."""
         points = np.concatenate([given, np.zeros((draws, self.size))])
         arguments = (unit, mean, sd, points, len(given), self.work, self.rng)
-        return points, *weigh(self.design, self.layout, self.components, *arguments)
+        return points, *weigh(self.model, self.components, *arguments)
 
     def start(self, reference: Reference, chosen: np.ndarray, tick: Callable[[], object] = lambda: None) -> None:
         for unit in chosen:

@@ -1,17 +1,18 @@
-"""Proposals for one participant, compiled by catbayes.compiled.jit.
+"""Proposals for one participant.
 
 A participant's likelihood is approximated by a sum of Gaussian components, held in banks of eight.
 Multiplied by the current population they give a mixture, which follows the population and never goes stale.
 Component 0 is flat: its proposals come from the population itself, and bound the importance weights.
 """
 
-from math import exp, lgamma, log, pi, sqrt
+from math import lgamma, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
+from catbayes.compiled.arithmetic import bounded_exp, bounded_log, larger
 from catbayes.compiled.jit import helper, hot, inline
-from catbayes.compiled.simd import Number, Numbers, after, at, lane_max, lane_sum, lanes, larger, numbers, short_loop
+from catbayes.compiled.simd import Number, Numbers, after, at, lane_max, lane_sum, lanes, numbers, short_loop
 from catbayes.compiled.vector_math import WIDTH
 
 DEGREES = 7.0  # of the t distributions that the mixture's components are widened into
@@ -80,7 +81,7 @@ def combine(
         height += 0.5 * centre[j] * centre[j]
         product *= inverse
         if j % 8 == 7 or j == size - 1:
-            log_determinant -= log(product)
+            log_determinant -= bounded_log(product)
             product = lanes(1.0)
     colour(size, factor, centre)
     for i in range(size):
@@ -127,13 +128,13 @@ def normalise(space: np.ndarray, row: int) -> float:
     top = lane_max(highest)
     for bank in range(len(space)):
         short_loop()
-        _rows(space, bank)[row] = exp(_rows(space, bank)[row] - top)
+        _rows(space, bank)[row] = bounded_exp(_rows(space, bank)[row] - top)
         total += _rows(space, bank)[row]
     whole = lane_sum(total)
     for bank in range(len(space)):
         short_loop()
         _rows(space, bank)[row] *= 1 / whole
-    return top + log(whole)
+    return top + bounded_log(whole)
 
 
 @hot
@@ -183,7 +184,7 @@ def prepare(
     for bank in range(len(space)):
         rows = _rows(space, bank)
         rows[WEIGHT] = rows[WEIGHT] * (1 - even) + even / (WIDTH * len(space))
-        rows[LOG_HEIGHT] += log(rows[WEIGHT])
+        rows[LOG_HEIGHT] += bounded_log(rows[WEIGHT])
 
 
 @hot
@@ -199,7 +200,7 @@ def log_proposal(space: np.ndarray, x: np.ndarray) -> float:
             offset[i] = at(x, i) - centre[i]
         squared = whiten(size, after(rows, FACTOR), offset)
         rows[SQUARED_DISTANCE] = squared
-        rows[RESPONSIBILITY] = rows[LOG_HEIGHT] - 0.5 * (DEGREES + size) * log(1.0 + squared * (1 / DEGREES))
+        rows[RESPONSIBILITY] = rows[LOG_HEIGHT] - 0.5 * (DEGREES + size) * bounded_log(1.0 + squared * (1 / DEGREES))
     return normalise(space, RESPONSIBILITY)
 
 
@@ -258,7 +259,11 @@ def log_population(x: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> float:
 @hot
 def log_constant(sd: np.ndarray) -> float:
     """What `log_population` minus `log_proposal` lacks, to be a ratio of normalised densities."""
-    total = lgamma(DEGREES / 2) - lgamma((DEGREES + len(sd)) / 2) + len(sd) / 2 * (log(DEGREES * pi) - log(2 * pi))
+    total = (
+        lgamma(DEGREES / 2)
+        - lgamma((DEGREES + len(sd)) / 2)
+        + len(sd) / 2 * (bounded_log(DEGREES * pi) - bounded_log(2 * pi))
+    )
     for i in range(len(sd)):
-        total -= log(sd[i])
+        total -= bounded_log(sd[i])
     return total

@@ -3,10 +3,9 @@
 import numpy as np
 
 from catbayes.compiled.jit import entry
-from catbayes.compiled.losses import batch_log_likelihood
+from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
 from catbayes.compiled.simd import at, lanes, numbers, short_loop
 from catbayes.compiled.vector_math import WIDTH
-from catbayes.families.similarity.arrays import Design, Layout
 from catbayes.inference.mcmc.proposals.mixture import (
     RESPONSIBILITY,
     Components,
@@ -27,8 +26,7 @@ EVEN_SHARE = 0.5  # a light component needs draws of its own to find its shape
 
 @entry
 def explore(
-    design: Design,
-    layout: Layout,
+    model: CompiledModel,
     unit: int,
     mean: np.ndarray,
     sd: np.ndarray,
@@ -68,7 +66,7 @@ def explore(
                     redraw_few(here, mean, sd, rng, y)
                 for i in range(size):
                     work[i, lane] = y[i]
-            batch_log_likelihood(design, layout, unit, work, batch)
+            batch_log_likelihood(model, unit, work, batch)
             for lane in range(WIDTH):
                 gain = heat * (batch[0, lane] - likelihood[first + lane]) + prior_gain[lane]
                 if step == 0 or gain > -rng.standard_exponential():
@@ -86,8 +84,7 @@ def explore(
 
 @entry
 def weigh(
-    design: Design,
-    layout: Layout,
+    model: CompiledModel,
     components: Components,
     unit: int,
     mean: np.ndarray,
@@ -116,7 +113,7 @@ def weigh(
         for lane in range(WIDTH):
             for i in range(size):
                 work[i, lane] = points[min(first + lane, stop - 1), i]
-        batch_log_likelihood(design, layout, unit, work, batch)
+        batch_log_likelihood(model, unit, work, batch)
         for n in range(first, stop):
             likelihood[n] = batch[0, n - first]
             weights[n] += likelihood[n]

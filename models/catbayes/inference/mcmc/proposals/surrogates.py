@@ -1,7 +1,7 @@
 """A cheap stand-in for the log-likelihood of a participant with many features.
 
-Attention that is spread over many features is far from normal in its logits, so Gaussian components propose badly.
-The log-likelihood is nearly quadratic in the weights themselves, since distances are linear in them.
+Weights that are spread over many features are far from normal in their logits, so Gaussian components propose badly.
+The log-likelihood is nearly quadratic in the weights themselves, where a model's distances are linear in them.
 """
 
 from typing import NamedTuple
@@ -18,11 +18,11 @@ FIRST_DRAWS = 2048  # from the components, until the transitions have points of 
 
 
 class Surrogates(NamedTuple):
-    """Quadratic forms in the attention weights, then the other coordinates. Without units, they are not in use."""
+    """Quadratic forms in the weights, then the other coordinates. Without units, they are not in use."""
 
-    attention: np.ndarray  # its coordinates
+    weighted: np.ndarray  # the weights' coordinates
     others: np.ndarray
-    basis: np.ndarray  # (features, its coordinates)
+    basis: np.ndarray  # (features, their coordinates)
     n_emulated: int  # the last of the others
     scaling: np.ndarray  # (units, 2, others): a centre, and the inverse of a range
     forms: np.ndarray  # (units, terms, terms), lower triangles
@@ -30,17 +30,17 @@ class Surrogates(NamedTuple):
     n_tried: np.ndarray
 
 
-def needs_surrogates(attention: np.ndarray, size: int) -> bool:
-    return len(attention) + 1 >= MIN_FEATURES and size <= MAX_COORDINATES
+def needs_surrogates(weighted: np.ndarray, size: int) -> bool:
+    return len(weighted) + 1 >= MIN_FEATURES and size <= MAX_COORDINATES
 
 
-def empty_surrogates(attention: np.ndarray, on_emulator: np.ndarray, size: int, n_units: int) -> Surrogates:
-    others = np.append(np.setdiff1d(np.arange(size), [*attention, *on_emulator]), on_emulator)
-    n_units *= needs_surrogates(attention, size)
+def empty_surrogates(weighted: np.ndarray, on_emulator: np.ndarray, size: int, n_units: int) -> Surrogates:
+    others = np.append(np.setdiff1d(np.arange(size), [*weighted, *on_emulator]), on_emulator)
+    n_units *= needs_surrogates(weighted, size)
     return Surrogates(
-        attention,
+        weighted,
         others,
-        zero_sum_basis(len(attention) + 1),
+        zero_sum_basis(len(weighted) + 1),
         len(on_emulator),
         np.zeros((n_units, 2, len(others))),
         np.zeros((n_units, size + 1, size + 1)),
@@ -62,8 +62,8 @@ def fit_surrogates(surrogates: Surrogates) -> None:
         surrogates.scaling[unit] = centre, 1 / (_REACH * np.sqrt(weights @ (others - centre) ** 2) + 1e-9)
         scaled = (others - centre) * surrogates.scaling[unit, 1]
         # The weights sum to one, so their products with the other terms supply the constant and the linear terms.
-        attention = softmax(tried[:, surrogates.attention] @ surrogates.basis.T, axis=1)
-        terms = np.vstack([attention.T, (scaled / np.sqrt(1 + scaled**2)).T]) * weights**0.25
+        weighted = softmax(tried[:, surrogates.weighted] @ surrogates.basis.T, axis=1)
+        terms = np.vstack([weighted.T, (scaled / np.sqrt(1 + scaled**2)).T]) * weights**0.25
         x = terms[row] * terms[column]
         surrogates.forms[unit, row, column] = np.linalg.solve(
             x @ x.T + 1e-6 * np.eye(len(row)), x @ (level * np.sqrt(weights))

@@ -1,0 +1,10 @@
+from . import schedules as schedules
+from .mapping.reading import read_trials as read_trials
+from .mapping.study import read_study as read_study
+from .mapping.study import study_text as study_text
+from .summary import Summary as Summary
+from .summary import summarise as summarise
+from .validation import categories as categories
+from .validation import features as features
+from .validation import validate as validate
+from .writing import write_csv as write_csv

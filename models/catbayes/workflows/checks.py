@@ -1,0 +1,116 @@
+"""The checks that refit: held-out people, and recovery."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from catbayes.evaluation.comparison import Fits
+from catbayes.evaluation.cross_validation import HeldOut, fold_jobs
+from catbayes.evaluation.recovery import Plan, recovery_jobs
+from catbayes.evaluation.recovery_summary import Recovery
+from catbayes.parallel import run_resumably
+from catbayes.running.options import Running, split_options
+from catbayes.saving.fit_file import data_digest, digest
+from catbayes.saving.folder import Results
+from catbayes.specification.settings import Models, Settings
+from catbayes.specification.variants import resolve_models
+from catbayes.support.atomic import Location
+from catbayes.trials import validate
+
+
+def _run_check(
+    out: Location | None,
+    name: str,
+    jobs: Mapping[str, Any],
+    about: dict[str, Any],
+    running: Running,
+    trials: pd.DataFrame,
+    models: list[Settings],
+) -> pd.DataFrame:
+    """With a folder, reuse the jobs that have finished, and add the result to its report."""
+    about = about | {"definitions": {own.name: own.family.digest for own in models if own.family.digest}}
+
+    def run(saved: Path | None) -> pd.DataFrame:
+        tables = run_resumably(jobs, saved, label=name.replace("_", " "), **running.where)
+        table = pd.concat(tables.values(), ignore_index=True)
+        table.attrs = about | {"request": digest(sorted(jobs))}
+        return table
+
+    if not out:
+        return run(None)
+    results = Results(out)
+    with results.checking(name, jobs, about, running.overwrite, trials):
+        results.save_check(name, table := run(results.saved), list(jobs))
+
+        from catbayes.reporting.analysis_page import report
+        from catbayes.reporting.checks import write_checks_alone
+
+        if results.index:
+            report(results.folder, cores=running.cores)
+        else:
+            write_checks_alone(results)
+            results.finish_report()
+    return table
+
+
+def cross_validate(
+    trials: pd.DataFrame,
+    out: Location | None = None,
+    models: Models = None,
+    *,
+    folds: int = 5,
+    running: Running | None = None,
+    **options: Any,
+) -> HeldOut:
+    """Refit each model without each fold of people, and score all the responses of those held out.
+
+    With `out`, finished folds are saved and reused, and the result gets a section of the report there.
+
+    Examples
+    --------
+    >>> held_out = cb.cross_validate(trials, models="exemplar", folds=2, draws=50, learning=False)
+    >>> scores = held_out.people
+    """
+    trials, (running, options) = validate(trials), split_options(running, options)
+    chosen = resolve_models(models, options, trials)
+    jobs = fold_jobs(trials, chosen, folds, running.sampling)
+    about = {
+        "data_digest": data_digest(trials),
+        "folds": folds,
+        "seed": running.seed,
+        "simulated": "simulated" in trials,
+    }
+    return HeldOut(_run_check(out, "held_out", jobs, about, running, trials, chosen))
+
+
+def recover(
+    trials: pd.DataFrame,
+    out: Location | None = None,
+    models: Models = None,
+    *,
+    datasets: int = 10,
+    participants: int | None = None,
+    truth: Mapping[str, Any] | None = None,
+    fits: Location | xr.DataTree | Fits | None = None,
+    running: Running | None = None,
+    **options: Any,
+) -> Recovery:
+    """Simulate `datasets` studies from each model on these sequences, and fit every model to each.
+
+    `trials` needs no responses, and `participants` sets how many people take its sequences. A study's population
+    comes from `truth`, such as `{"lapse": 0.1, "lapse_sd": 0.3}`; then from a posterior draw of `fits` (a results
+    folder, a file or fits), whose models are the default; and otherwise from the priors.
+    With `out`, finished fits are saved and reused, and the result gets a section of the report there.
+
+    Examples
+    --------
+    >>> study = cb.recover(trials, models="exemplar", datasets=1, truth={"lapse": 0.1}, draws=50, learning=False)
+    >>> correlations = study.parameters
+    """
+    design, (running, options) = validate(trials, need_responses=False), split_options(running, options)
+    plan = Plan(datasets, participants, truth, fits)
+    jobs, about, chosen = recovery_jobs(design, models, options, plan, running.sampling)
+    return Recovery(_run_check(out, "recovery", jobs, about, running, trials, chosen))
