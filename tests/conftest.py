@@ -1,4 +1,6 @@
 import os
+import runpy
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -18,3 +20,9 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the real data: set CATBAYES_SHARED (see data/README.md)")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def example():
+    """The names that one of the manual's example files defines."""
+    return cache(lambda name: runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py")))

@@ -76,6 +76,7 @@ class Family:
     slopes: Mapping[str, tuple[str, ...]] = {}
     offers: tuple[Offer, ...] = (CHANGING_LAPSE,)
     covariates: tuple[str, ...] = ()
+    shown: tuple[str, ...] = ()  # the states that a report draws
     learns_by_parameters = False  # what it has learned depends on the parameters, so a unit must hold whole runs
     depends_on_responses = False
     digest = ""  # of any code of its own that the package's digest leaves out

@@ -7,14 +7,40 @@ from pathlib import Path
 from typing import Any
 
 from catbayes.errors import InputError
+from catbayes.families.alcove import ALCOVE
 from catbayes.families.base import Family
+from catbayes.families.bounds import CONJUNCTIVE, LINEAR_BOUND, ONE_DIMENSIONAL
 from catbayes.families.defined.blame import cause, quoted_line, users_line
 from catbayes.families.defined.model import LATEST
+from catbayes.families.delta import DELTA
+from catbayes.families.guessing import GUESSING
+from catbayes.families.rational import RATIONAL
+from catbayes.families.rules import RULES
 from catbayes.families.similarity import family as similarity
+from catbayes.families.sustain import SUSTAIN
 
-BUILT_IN: dict[str, Family] = {own.name: own.current() for own in [*similarity.MODELS]}
+_MODELS = [
+    *similarity.MODELS,
+    GUESSING,
+    ONE_DIMENSIONAL,
+    CONJUNCTIVE,
+    LINEAR_BOUND,
+    DELTA,
+    ALCOVE,
+    SUSTAIN,
+    RATIONAL,
+    RULES,
+]
+BUILT_IN: dict[str, Family] = {own.name: own.current() for own in _MODELS}
 DEFAULT_MODELS = ("prototype", "exemplar", "forgetting", "mixture")
-_KNOWN_AS = {"gcm": "exemplar"}
+_KNOWN_AS = {
+    **dict.fromkeys(["gcm", "context"], "exemplar"),
+    **dict.fromkeys(["rescorla_wagner", "rw", "lms", "configural"], "delta"),
+    **dict.fromkeys(["glc", "general_linear"], "linear_bound"),
+    **dict.fromkeys(["rmc", "anderson"], "rational"),
+    **dict.fromkeys(["unidimensional", "1d"], "one_dimensional"),
+    **dict.fromkeys(["chance", "random"], "guessing"),
+}
 LATEST.clear()  # from here on, it holds users' own
 
 # A colour and a marker: Okabe and Ito's palette, and then Tol's.
@@ -24,9 +50,15 @@ STYLES = {
     "forgetting": ("#0072B2", "o"),
     "mixture": ("#D55E00", "D"),
     "forgetting_mixture": ("#009E73", "v"),
-    "exemplar_scaling": ("#CC79A7", "P"),
-    "exemplar_lapse": ("#999933", "X"),
-    "exemplar_every": ("#332288", "*"),
+    "guessing": ("#999999", "x"),
+    "one_dimensional": ("#999933", "<"),
+    "conjunctive": ("#661100", ">"),
+    "linear_bound": ("#44AA99", "d"),
+    "delta": ("#332288", "P"),
+    "alcove": ("#CC79A7", "*"),
+    "sustain": ("#117733", "h"),
+    "rational": ("#882255", "X"),
+    "rules": ("#AA44DD", "p"),
 }
 OFFERS = {offer.name: offer for family in BUILT_IN.values() for offer in family.offers}
 # The options that have a flag of their own on the command line.

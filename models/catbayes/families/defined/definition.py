@@ -34,6 +34,7 @@ class Definition(Family):
     covariates: tuple[str, ...] = ()
     sources: Mapping[str, str] = field(default_factory=dict)
     check: Callable[["Design"], str | None] | None = None
+    shown: tuple[str, ...] = ()
     interpreted: bool = False
     digest: str = ""  # only of a snapshot
     source: str = ""

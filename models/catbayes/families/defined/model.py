@@ -12,8 +12,8 @@ from catbayes.families.base import Assignment, Option, Variant
 from catbayes.families.defined.blame import blaming
 from catbayes.families.defined.definition import SIZES, STEPS, TRIAL_FIELDS, Definition, Dimension, Step
 from catbayes.families.defined.snapshots import Snapshot, source_of
-from catbayes.families.parameters import BIAS, LAPSE, Parameter, check_name
-from catbayes.support.options import Flag, Kind, Number, Several, Text, as_list, choose
+from catbayes.families.parameters import BIAS, DIMENSIONS, LAPSE, Parameter, check_name
+from catbayes.support.options import Choice, Flag, Kind, Number, Several, Text, as_list, choose
 
 if TYPE_CHECKING:
     from catbayes.compiled.likelihood import Likelihood
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _OUTCOMES = ("response", "feedback", "category", "correct")
 # These name dimensions of a fit, columns of a table of parameters, or arguments that stand beside a model's options.
-_NO_PARAMETERS = "lapse bias chain draw person participant condition segment feature category observation statistic "
+_NO_PARAMETERS = "lapse bias chain draw person participant condition segment observation statistic "
 _NO_PARAMETERS += "response loss n aic bic model"
 _NO_OPTIONS = "model models name free set learning formulas priors lent trials out seed draws max_iterations cores "
 _NO_OPTIONS += "scheduler overwrite running progress source parameters loss by vary starts folds datasets truth fits"
@@ -139,7 +139,8 @@ def _citations(references: Any) -> dict[str, str]:
     for text in Several(Text(), commas=False).check("references", references):
         authors, year, _ = (*text.replace(")", "(", 1).split("(", 2), "", "")[:3]
         names = [own.strip(" &") for own in authors.split(",") if own.strip() and not own.strip().endswith(".")]
-        found[f"{' & '.join(names)}, {year}" if year[:4].isdigit() else text] = text
+        cited = f"{names[0]} et al." if len(names) > 2 else " & ".join(names)
+        found[f"{cited}, {year}" if year[:4].isdigit() else text] = text
     return found
 
 
@@ -149,6 +150,7 @@ def define_model(
     *,
     parameters: Sequence[Parameter] = (),
     state: Mapping[str, Sequence[Dimension] | Dimension] | None = None,
+    shown: str | Sequence[str] = (),
     start: Step | None = None,
     choose: Step,
     observe: Step | None = None,
@@ -168,6 +170,8 @@ def define_model(
     state
         Each array that lives for a run, and its dimensions: "category", "feature", "item", "trial", whole numbers or
         functions of the run. With no dimensions, it is a single number. All begin as zeros.
+    shown
+        The states that a report draws. `states` gives any of them.
     start
         `start(p, state, run)` begins each run.
     choose
@@ -206,7 +210,7 @@ def define_model(
     for own in declared:
         if not isinstance(own, Parameter):
             raise InputError(f"Each of the parameters must be a catbayes.Parameter, not {own!r}.")
-        check_name("parameter", own.name, _NO_PARAMETERS.split())
+        check_name("parameter", own.name, [*_NO_PARAMETERS.split(), *DIMENSIONS * (own.choices is None)])
     if len(named := {own.name: own for own in declared}) < len(declared):
         raise InputError(f"Two parameters of {name} have the same name.")
     for what, given in [("state", state), ("options", options)]:
@@ -228,5 +232,6 @@ def define_model(
         columns,
         _citations(references),
         check,
+        Several(Choice(list(state or ()), "state to show")).check("shown", shown),
     )
     return LATEST[name]
