@@ -41,7 +41,6 @@ _KNOWN_AS = {
     **dict.fromkeys(["unidimensional", "1d"], "one_dimensional"),
     **dict.fromkeys(["chance", "random"], "guessing"),
 }
-LATEST.clear()  # from here on, it holds users' own
 
 # A colour and a marker: Okabe and Ito's palette, and then Tol's.
 STYLES = {

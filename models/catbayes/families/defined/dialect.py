@@ -206,5 +206,6 @@ class _Compiler(compiler.CompilerBase):
 def compiled(function: FunctionType, tag: str, allocates: bool, singles: set[str], words: Mapping[str, int]) -> Any:
     """`tag` keeps its machine code apart from that of other functions of its name."""
     function.__qualname__, function.__globals__[_RULES] = f"{function.__name__}_{tag}", (singles, words)
+    function.__module__ = __name__  # numba imports this to load the code from its cache
     options = {"forceinline": True, "boundscheck": True, "pipeline_class": _Compiler, "_nrt": allocates}
     return numba.njit(**INTERNAL, **options)(function)

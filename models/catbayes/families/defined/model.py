@@ -26,7 +26,7 @@ _NO_PARAMETERS += "response loss n aic bic model"
 _NO_OPTIONS = "model models name free set learning formulas priors lent trials out seed draws max_iterations cores "
 _NO_OPTIONS += "scheduler overwrite running progress source parameters loss by vary starts folds datasets truth fits"
 
-LATEST: dict[str, "DefinedModel"] = {}  # by name
+LATEST: dict[str, "DefinedModel"] = {}  # users' own, by name
 USED: dict[str, "DefinedModel"] = {}  # by digest, so that a fit outlives a change to its model in a notebook
 
 
@@ -222,7 +222,7 @@ def define_model(
             raise InputError(f"{name} cannot read {column!r} before it chooses. `learn` and `observe` are given it.")
         check_name("covariate", column, TRIAL_FIELDS)
     steps = {"start": start, "choose": choose, "observe": observe, "learn": learn}
-    LATEST[name] = DefinedModel(
+    model = DefinedModel(
         name,
         Text().check("description", description),
         named | {own.name: own for own in ([LAPSE, BIAS] if Flag().check("lapse", lapse) else [BIAS])},
@@ -234,4 +234,6 @@ def define_model(
         check,
         Several(Choice(list(state or ()), "state to show")).check("shown", shown),
     )
-    return LATEST[name]
+    if not (choose.__module__ or "").startswith("catbayes."):  # the registry lists the built-in ones
+        LATEST[name] = model
+    return model

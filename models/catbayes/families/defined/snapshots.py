@@ -3,6 +3,7 @@
 A copy cannot change under a running fit, travels to a worker that lacks its file, and has a digest.
 """
 
+import builtins
 import dis
 import hashlib
 import inspect
@@ -54,12 +55,12 @@ def _plain(value: Any) -> Any:
 
 
 class Snapshot:
-    """`finish` is applied to each copied function, and `builtins` replace Python's own."""
+    """`finish` is applied to each copied function, and `replaced` stands in for some of Python's built-in ones."""
 
     def __init__(
-        self, finish: Callable[[FunctionType], Any] = lambda function: function, builtins: Mapping[str, Any] = {}
+        self, finish: Callable[[FunctionType], Any] = lambda function: function, replaced: Mapping[str, Any] = {}
     ) -> None:
-        self._finish, self._builtins = finish, builtins
+        self._finish, self._builtins = finish, replaced
         self._copies: dict[Any, Any] = {}
         self._seen: list[Any] = []
         self.originals: list[FunctionType] = []
@@ -87,7 +88,11 @@ class Snapshot:
         names = tuple(dict.fromkeys(name for own in _codes(code) for name in own.co_names))
         self._seen.append(_instructions(code, function.__doc__))
         self.originals.append(function)
-        cells, space = tuple(CellType() for _ in code.co_freevars), {"__name__": function.__module__, **self._builtins}
+        cells, space = (
+            tuple(CellType() for _ in code.co_freevars),
+            {"__name__": function.__module__, "__builtins__": builtins},
+        )
+        space |= self._builtins
         copy = FunctionType(code, space, function.__name__, None, cells)
         copy.__defaults__ = tuple(map(self.copy, function.__defaults__ or ())) or None
         copy.__kwdefaults__ = {name: self.copy(own) for name, own in (function.__kwdefaults__ or {}).items()} or None
