@@ -101,13 +101,15 @@ def _evolve(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Moves `points`, each towards the better of two others and along a third pair's difference. Gives their losses."""
-    (n, size), trials, losses = points.shape, points.copy(), np.full(len(points), np.inf)
+    n, size = points.shape
+    trials, losses = points.copy(), np.full(n, np.inf)
     for _ in range(_GENERATIONS * (size + 1)):
         for start in range(0, n, WIDTH):
             n_lanes = fill_lanes(trials, start, work)
             batch_loss(model, unit, choice, kind, weights, n_lanes, work)
             for own in range(start, start + n_lanes):
-                if (loss := factor * work[size, own - start]) <= losses[own]:
+                loss = factor * work[size, own - start]
+                if loss <= losses[own]:
                     losses[own] = loss
                     for i in range(size):
                         points[own, i] = trials[own, i]

@@ -206,7 +206,7 @@ def _diagnostics(page: Page, found: Findings) -> None:
     )
     page.table(
         "prior_sensitivity",
-        found.sensitivity,
+        found.prior_influence,
         f"Prior sensitivity. power_scaling above {SENSITIVE} means that the population priors have some influence. "
         "width is the posterior's as a share of the prior's.",
     )

@@ -32,10 +32,10 @@ def _trust(found: Findings) -> list[str]:
             "then scores the next response given those, which a model that ignores them cannot use. "
             "`cross-validate` scores whole people exactly."
         )
-    for model, own in found.sensitivity.groupby("model", sort=False):
+    for model, own in found.prior_influence.groupby("model", sort=False):
         if own["unmoved"].any():
             notes.append(f"In {model}, {listed(own['variable'][own['unmoved']])} hardly moved from the prior.")
-    own = found.sensitivity.query("model == @found.leader")
+    own = found.prior_influence.query("model == @found.leader")
     own = own[own["power_scaling"] > SENSITIVE]
     if len(own):
         notes.append(f"In {found.leader}, the priors have some influence on {listed(own['variable'])}.")

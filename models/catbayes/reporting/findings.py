@@ -156,6 +156,6 @@ class Findings:
         return predictive_checks(self.fits)
 
     @cached_property
-    def sensitivity(self) -> pd.DataFrame:
+    def prior_influence(self) -> pd.DataFrame:
         tables = {name: prior_sensitivity(fit) for name, fit in self.fits.items()}
         return pd.concat(tables, names=["model"]).reset_index("model").reset_index(drop=True)

@@ -146,9 +146,10 @@ class Hierarchy:
         """Raise any InputError now, so that bad input never waits for PyMC or for another model's sampling."""
         likelihood = self.likelihood
         refuse_leaks(self.settings.formulas, self.trials, self.settings.family)
-        likelihood.check(self._from_priors)
+        likelihood.check(self.prior_vectors)
 
-    def _from_priors(self) -> np.ndarray:
+    def prior_vectors(self) -> np.ndarray:
+        """A few studies' worth, always the same."""
         rng, draws = np.random.default_rng(0), {}
         for effect in self.effects:
             shapes = {mean.name: (mean.predictors.shape[1], len(effect.basis)) for mean in effect.means}

@@ -53,6 +53,8 @@ def _users_line(error: Exception, files: set[str]) -> str | None:
 
 
 def _numbas_reason(error: Exception) -> str:
+    if "yield in a closure" in str(error):
+        return "it takes no generator expression, so write that as a loop"
     lines = [line.strip() for line in re.sub(r"\x1b\[\d*m", "", str(error)).splitlines()]
     told = [line for line in lines if line and not line.startswith(("Failed in", "During:"))]
     return " ".join(told[: 1 + told[0].endswith(":")])[:300].rstrip(".") if told else type(error).__name__
