@@ -7,6 +7,7 @@ from . import reporting as reporting
 from . import trials as trials
 from . import verdict as verdict
 from .errors import InputError as InputError
+from .evaluation.classification import classify as classify
 from .evaluation.comparison import compare as compare
 from .evaluation.random_effects import model_frequencies as model_frequencies
 from .families.defined.model import define_model as define_model
@@ -23,7 +24,9 @@ from .inference.point_fits import point_fit as point_fit
 from .inference.prediction import predict as predict
 from .inference.prediction import simulate as simulate
 from .inference.scoring import log_likelihood as log_likelihood
+from .inference.states import states as states
 from .reporting.analysis_page import report as report
+from .reporting.learners import plot_states as plot_states
 from .running.options import Running as Running
 from .saving.fit_file import load as load
 from .saving.fit_file import save as save

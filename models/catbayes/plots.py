@@ -9,7 +9,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -24,6 +24,8 @@ _OTHER_STYLES = [
     ("#882255", "v"),
     ("#44AA99", "P"),
 ]
+_OWN_COLOURS = ["#EE3377", "#33BBEE", "#CC3311", "#009988", "#555555", "#DDAA33", "#6699CC"]  # for users' models
+_OWN_MARKERS = "PX*hd<>p8"
 _LINES = ["-", "--", ":", "-."]
 STYLE: Any = {
     "text.parse_math": False,  # users' labels may hold dollar signs
@@ -44,10 +46,14 @@ def style() -> Any:
 
 
 def model_style(name: str) -> dict[str, Any]:
-    colour, marker = (STYLES | {"observed": ("#000000", "o")}).get(name) or _OTHER_STYLES[
-        1 + zlib.crc32(name.encode()) % 5
-    ]
-    return {"color": colour, "marker": marker}
+    """A variant such as `<model>_lapse` has its model's colour, darker, and a marker of its own."""
+    known, number = STYLES | {"observed": ("#000000", "o")}, zlib.crc32(name.encode())
+    if name in known:
+        return {"color": known[name][0], "marker": known[name][1]}
+    bases = [own for own in STYLES if name.startswith((f"{own}_", f"{own}-"))]
+    darker = [to_hex(0.7 * np.array(to_rgb(STYLES[own][0]))) for own in sorted(bases, key=len)]
+    colour = darker[-1] if darker else _OWN_COLOURS[number % len(_OWN_COLOURS)]
+    return {"color": colour, "marker": _OWN_MARKERS[number // 8 % len(_OWN_MARKERS)]}
 
 
 def series_style(index: int) -> dict[str, Any]:

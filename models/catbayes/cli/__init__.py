@@ -13,7 +13,7 @@ from catbayes.cli import options
 from catbayes.cli.catalogue import catalogue_entry
 from catbayes.cli.options import Request
 from catbayes.errors import InputError
-from catbayes.families.registry import family_of, known_models
+from catbayes.families.registry import STRATEGY_MODELS, family_of, known_models
 from catbayes.support.options import Pairs, Text
 
 if TYPE_CHECKING:
@@ -289,3 +289,41 @@ def point_fit(model: str, **given: Any) -> None:
     trials = request.trials()
     own = {key: given[key] for key in ("loss", "by", "vary", "starts", "seed")}
     _print_table(catbayes.point_fit(trials, model, **own, **request.model_options([model])))
+
+
+@main.command()
+@options.trials_argument
+@click.option("--block-size", type=int, help="Trials in a block. Default: the table's segments are the blocks.")
+@click.option("--lapse", is_flag=True, help="Give each model a free lapse.")
+@click.option("--recovery", type=int, default=100, show_default=True, help="Blocks to simulate from each model.")
+@click.option("--seed", type=click.IntRange(0), default=1, show_default=True)
+@click.option("--cores", type=int, help="Models to fit at once. Default: one per core.")
+@options.define
+@options.several_models
+@options.equations
+@options.reading
+def classify(**given: Any) -> None:
+    """Print each person's best model in each block, by BIC, as CSV.
+
+    The default models here are guessing and the decision bounds. The counts by condition, and how well simulated
+    blocks are recovered, go to standard error.
+    """
+    request = Request(given)
+    trials, own = request.trials(), {key: given[key] for key in ("block_size", "lapse", "recovery", "seed", "cores")}
+    models = request.models(list) or None
+    found = catbayes.classify(trials, models, **own, **request.model_options(models or list(STRATEGY_MODELS)))
+    _print_table(found.people)
+    say(f"\nPeople by best model\n{found.counts.to_string(index=False)}")
+    if len(found.recovery):
+        say(f"\nShares of simulated blocks given to each model\n{found.recovery.round(2).to_string(index=False)}")
+
+
+@main.command()
+@click.argument("fit", metavar="FIT")
+@click.argument("state")
+@click.option("--by", metavar="COLUMNS", help="Average over the trials that share these, such as condition,trial.")
+@click.option("--draws", type=int, default=100, show_default=True, help="Posterior draws behind the intervals.")
+@options.define
+def states(fit: str, state: str, by: str | None, draws: int) -> None:
+    """Print one of a saved fit's states on each trial, with 90% intervals, as CSV."""
+    _print_table(catbayes.states(catbayes.load(fit), state, by=by, draws=draws))

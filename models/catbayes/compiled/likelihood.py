@@ -117,6 +117,10 @@ class Likelihood:
         """`probabilities` from which to draw the `wanted` trials' responses independently."""
         return self.probabilities(unit, vectors)
 
+    def states(self, name: str, vectors: np.ndarray) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
+        """For each run: its rows of the table, the state's elements, and its values as (trials, elements, draws)."""
+        raise InputError("This model declares no state. The learners do, and so may a model of your own.")
+
     # What the engines use
 
     def compiled(self, binding: Binding, one_lane: bool) -> CompiledModel:

@@ -117,6 +117,10 @@ def compare(fits: Fits, by: str | None = None) -> pd.DataFrame:
     `diff_low` and `diff_high` bound its 95% bootstrap-t interval, and `carried_by` names any person who alone
     gives over half of it. `weight` is the stacking weight. `by` gives a table per "condition", "participant" or
     any other column, or, with "transfer", for training trials and for trials without feedback.
+
+    Examples
+    --------
+    >>> by_condition = cb.compare({"first": fit}, by="condition")
     """
     fits = by_name(fits)
     trials = trials_of(next(iter(fits.values())))

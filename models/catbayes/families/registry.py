@@ -33,6 +33,7 @@ _MODELS = [
 ]
 BUILT_IN: dict[str, Family] = {own.name: own.current() for own in _MODELS}
 DEFAULT_MODELS = ("prototype", "exemplar", "forgetting", "mixture")
+STRATEGY_MODELS = ("guessing", "one_dimensional", "conjunctive", "linear_bound")  # for `classify`
 _KNOWN_AS = {
     **dict.fromkeys(["gcm", "context"], "exemplar"),
     **dict.fromkeys(["rescorla_wagner", "rw", "lms", "configural"], "delta"),

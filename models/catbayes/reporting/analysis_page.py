@@ -19,6 +19,7 @@ from catbayes.reporting import fairness, figures
 from catbayes.reporting.answer import add_answer
 from catbayes.reporting.checks import add_checks
 from catbayes.reporting.findings import Findings
+from catbayes.reporting.learners import add_states
 from catbayes.reporting.methods import add_methods
 from catbayes.reporting.page import SIMULATED, Page
 from catbayes.reporting.predictions import add_predictions
@@ -157,6 +158,10 @@ def _parameters(page: Page, found: Findings) -> None:
         page.text("No participant has competing attention modes.")
 
 
+def _states(page: Page, found: Findings) -> None:
+    add_states(page, {account: found.fits[entry.name] for account, entry in found.overall.best.items()})
+
+
 def _slowest(name: str, fit: xr.DataTree, of_participants: bool) -> tuple[str, xr.DataArray]:
     rhat = fit["diagnostics"].to_dataset().sel(statistic="r_hat", drop=True)
     own = {
@@ -232,7 +237,7 @@ def write_report(found: Findings, results: Results) -> Path:
     write_table(results.folder / "comparison.csv", found.summary)
     write_table(results.folder / "point_fits.csv", found.point_fits)
     with style():
-        for add in (add_answer, _data, _comparison, add_predictions, _parameters, _diagnostics, _point_fits):
+        for add in (add_answer, _data, _comparison, add_predictions, _parameters, _states, _diagnostics, _point_fits):
             add(page, found)
         add_checks(page, results, found.fits[found.leader].attrs["data_digest"])
         add_methods(page, found.fits, fairness.offer_note(found.rivals))

@@ -117,7 +117,7 @@ def population(table: pd.DataFrame, models: list[str], links: Mapping[str, str])
         groups.append((f"{name}, {condition}".removesuffix(", all"), own.assign(label=own["element"])))
     groups = groups[:MOST_PANELS]
     tallest = max(own["label"].nunique() for _, own in groups)
-    figure, axes = panels(len(groups), 3, min(1.1 + 0.2 * tallest, 3.6))
+    figure, axes = panels(len(groups), 3, min(1.1 + (0.2 + 0.02 * len(models)) * tallest, 4.2))
     for ax, (title, own) in zip(axes, groups, strict=True):
         intervals(ax, list(own["label"].unique()), own, models)
         ax.set(xlabel=title)

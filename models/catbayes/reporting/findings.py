@@ -22,10 +22,13 @@ from catbayes.running.revisions import SAMPLER_REVISION
 from catbayes.saving.fit_file import digest, settings_of, trials_of
 from catbayes.specification.leaks import leak_cautions
 from catbayes.specification.settings import Settings
+from catbayes.specification.variants import other_suited_models
+from catbayes.support.wording import listed
 from catbayes.trials import summarise
 from catbayes.trials.table import observed_trials
 
 CRITERIA = ("sse", "mse")
+_CLASH = {"criterion": "criterion_value"}  # in point_fits.csv, that column names the loss
 
 
 @dataclass
@@ -88,7 +91,9 @@ class Findings:
             key = keys[name, loss] = digest("point fit", data, plain, loss, self.seed)
             jobs[key] = partial(point_fit, self.trials, plain, loss=loss, seed=self.seed)
         tables = run_resumably(jobs, self.saved, label="point fits", **self.where)
-        table = pd.concat({label: tables[key] for label, key in keys.items()}, names=["model", "criterion"])
+        table = pd.concat(
+            {label: tables[key].rename(columns=_CLASH) for label, key in keys.items()}, names=["model", "criterion"]
+        )
         return table.reset_index(["model", "criterion"]).reset_index(drop=True)
 
     @cached_property
@@ -115,9 +120,13 @@ class Findings:
     def _headline(self) -> tuple[str, str | None]:
         return (self._doubt, None) if self._doubt else fairness.answer(self.overall, self.rivals.accounts)
 
-    @property
+    @cached_property
     def answer(self) -> str:
-        return self._headline[0]
+        others = [] if self.withheld else other_suited_models(self.rivals.accounts.values(), self.trials)
+        if not others:
+            return self._headline[0]
+        scope = "That is the best of those compared" if self.winner else "That holds among those compared"
+        return f"{self._headline[0]} {scope}: {listed(others, 20)} would also suit this design (--models all)."
 
     @property
     def winner(self) -> str | None:

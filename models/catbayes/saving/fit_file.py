@@ -101,7 +101,13 @@ def pack_trials(trials: pd.DataFrame) -> xr.Dataset:
 
 
 def trials_of(fit: xr.DataTree) -> pd.DataFrame:
-    """The trial table that was fitted."""
+    """The trial table that was fitted.
+
+    Examples
+    --------
+    >>> len(cb.trials_of(fit)) == len(trials)
+    True
+    """
     packed, columns = fit["trials"].dataset, {}
     for index in range(len(packed.data_vars)):
         variable = packed[f"column_{index}"]
@@ -151,7 +157,12 @@ def netcdf_bytes(fit: xr.DataTree) -> memoryview:
 
 
 def save(fit: xr.DataTree, path: Location) -> None:
-    """Write a fit as netCDF. The file appears only once it is whole."""
+    """Write a fit as netCDF. The file appears only once it is whole.
+
+    Examples
+    --------
+    >>> cb.save(fit, "fit.nc")
+    """
     write_bytes(path, netcdf_bytes(fit))
 
 
@@ -176,6 +187,13 @@ def saved_attributes(path: Location) -> dict[str, Any]:
 
 
 def load(path: Location) -> xr.DataTree:
-    """Read a fit that `save` or `analyse` wrote."""
+    """Read a fit that `save` or `analyse` wrote. Nothing in the file is run.
+
+    Examples
+    --------
+    >>> cb.save(fit, "fit.nc")
+    >>> cb.load("fit.nc").attrs["name"]
+    'exemplar'
+    """
     with _open(path, xr.open_datatree) as fit:
         return fit.load()

@@ -1,15 +1,14 @@
 """Turn a list of models and the options that they share into each one's settings."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 
-from catbayes.errors import InputError
+from catbayes.errors import InputError, tell
 from catbayes.families.base import Family
 from catbayes.families.design import Design
-from catbayes.families.registry import DEFAULT_MODELS, family_of, known_models
+from catbayes.families.registry import BUILT_IN, DEFAULT_MODELS, family_of, known_models
 from catbayes.specification.building import build_hierarchy
 from catbayes.specification.formula_terms import split_formula
 from catbayes.specification.settings import Models, Settings, checked_options, model_settings
@@ -43,25 +42,38 @@ def for_model(family: Family, shared: Mapping[str, Any], trials: pd.DataFrame, o
     return model_settings(family, **options)
 
 
-def _suited(names: Iterable[str], shared: Mapping[str, Any], trials: pd.DataFrame | None) -> list[str]:
-    """Those that the shared options, and any trials, leave defined. If that is none, the first can say why."""
-    found, names = [], list(names)
-    for family in map(family_of, names):
-        with suppress(InputError):
-            settings = model_settings(family, **{key: own for key, own in shared.items() if key in family.options})
-            if trials is not None:
-                family.refuse_design(Design(trials, settings.options))
-            found.append(family.name)
-    return found or names[:1]
+def refusal(family: Family, shared: Mapping[str, Any], trials: pd.DataFrame | None = None) -> str | None:
+    """Why the model is undefined under those of the options that it takes, or on these trials."""
+    try:
+        settings = model_settings(family, **{key: own for key, own in shared.items() if key in family.options})
+        if trials is not None:
+            family.refuse_design(Design(trials, settings.options))
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def default_models(shared: Mapping[str, Any]) -> list[str]:
-    return _suited(DEFAULT_MODELS, shared, None)
+    """Those that the options leave defined. If that is none, the first will say why."""
+    return [name for name in DEFAULT_MODELS if not refusal(BUILT_IN[name], shared)] or [DEFAULT_MODELS[0]]
 
 
-def suited_models(trials: pd.DataFrame, shared: Mapping[str, Any]) -> list[str]:
-    """Every model, built in or defined, that suits the design."""
-    return _suited(known_models(), shared, trials)
+def other_suited_models(compared: Iterable[Settings], trials: pd.DataFrame) -> list[str]:
+    """The built-in models that suit the design, and were not compared."""
+    options = {own.model: own.options for own in compared}
+    shared = {name: value for own in options.values() for name, value in own.items()}
+    return [name for name, family in BUILT_IN.items() if name not in options and not refusal(family, shared, trials)]
+
+
+def _every_model(shared: Mapping[str, Any], trials: pd.DataFrame) -> list[str]:
+    """What a default model cannot do without another option is the user's to settle, so those are never left out."""
+    defaults, names = default_models(shared), []
+    for name, family in known_models().items():
+        if name not in defaults and (reason := refusal(family, shared, trials)):
+            tell(f"Leaving out {name}. {reason}")
+        else:
+            names.append(name)
+    return names
 
 
 def _family_and_options(entry: Any) -> tuple[Family, dict[str, Any]]:
@@ -78,7 +90,7 @@ def resolve_models(models: Models, shared: Mapping[str, Any], trials: pd.DataFra
     if "all" in entries:
         rest = [own for own in entries if own != "all"]
         taken = [own.name if isinstance(own, Family) else own for own in rest]
-        entries = [name for name in suited_models(trials, shared) if name not in taken] + rest
+        entries = [name for name in _every_model(shared, trials) if name not in taken] + rest
     chosen = list(map(_family_and_options, entries))
     shared = checked_options(shared, [family for family, _ in chosen])
     resolved = [for_model(family, shared, trials, own) for family, own in chosen]

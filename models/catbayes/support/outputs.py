@@ -25,12 +25,12 @@ _RELEASED_FIGURES = {
     "recovery": "",  # and `recovery_<model>` for each generating model
 }
 TABLES = {
-    "analysis": _RELEASED_TABLES["analysis"] + " misfits clearest_misfits accounts rivals_by_condition",
+    "analysis": _RELEASED_TABLES["analysis"] + " misfits clearest_misfits accounts rivals_by_condition states",
     "held_out": _RELEASED_TABLES["held_out"] + "",
     "recovery": _RELEASED_TABLES["recovery"] + " recovery_population",
 }
 FIGURES = {
-    "analysis": _RELEASED_FIGURES["analysis"] + "",
+    "analysis": _RELEASED_FIGURES["analysis"] + " states",
     "held_out": _RELEASED_FIGURES["held_out"] + "",
     "recovery": _RELEASED_FIGURES["recovery"] + "",
 }

@@ -40,7 +40,8 @@ def read_parameters(
     """
     table = read_small_table(source, "parameters", {*KEYS, *allowed})
     known = {name_key(name): name for name in (*KEYS, *allowed)}
-    table = table[[name for name in table if name_key(name) not in _STATISTICS and table[name].notna().any()]]
+    statistics = {*_STATISTICS} - {*known}
+    table = table[[name for name in table if name_key(name) not in statistics and table[name].notna().any()]]
     # An unknown column of words is a remark. One of numbers may be a mistyped parameter.
     table = table[
         [name for name in table if name_key(name) in known or cells.parse_numbers(table[name])[0].notna().any()]

@@ -63,7 +63,11 @@ def _numbas_reason(error: Exception) -> str:
 class Compiler:
     """For one model under one set of options."""
 
-    def __init__(self, model: Definition, options: Mapping[str, Any], whole_choices: Mapping[str, bool]) -> None:
+    def __init__(
+        self, model: Definition, options: Mapping[str, Any], whole_choices: Mapping[str, bool], sizes: tuple[int, ...]
+    ) -> None:
+        """`sizes` are the numbers of categories and features, if the code is to be for those alone."""
+        self.sizes = sizes
         self.model, self.options, self.whole_choices = model, dict(options), dict(whole_choices)
         self.key = repr([model.digest, sorted(self.options.items()), self.whole_choices])
         spoken = [own for option in model.options.values() for own in getattr(option.kind, "values", ())]
@@ -109,16 +113,17 @@ class Compiler:
         yield f" return Trial(x, item, clock, position, run, {covariates})"
 
         yield "def run_at(data, number):"
-        yield " first, m = data.run_items[number], data.x.shape[1]"
+        n_categories, n_features = self.sizes or ("data.n_categories", "data.x.shape[1]")
+        yield f" first, m = data.run_items[number], {n_features}"
         yield " n = data.run_items[number + 1] - first"
         yield " items = fixed(after(numbers(data.items, 0.0), first * m), (n, m))"
         yield " length = data.run_trials[number + 1] - data.run_trials[number]"
         values = "".join(f"{self.words.get(own, own)!r}, " for own in self.options.values())
         yield " about = data.low, data.high, data.n_values, data.is_text"
-        yield f" return Run(data.n_categories, m, n, length, items, *about, Options({values}))"
+        yield f" return Run({n_categories}, m, n, length, items, *about, Options({values}))"
 
     def _function(self, plan: Plan, zero_of: Any, watching: bool) -> Any:
-        model, tag = self.model, self._tag(plan[:3], zero_of.__name__, watching)
+        model, tag = self.model, self._tag(plan[:3], zero_of.__name__, watching, self.sizes)
         singles = {name for name, shape in model.state.items() if not shape}
         snapshot = Snapshot(lambda own: compiled(own, tag, plan.allocates, singles, self.words), BUILTINS)
         steps = {name: snapshot.copy(model.steps[name]) if name in model.steps else _nothing for name in STEPS}
@@ -139,7 +144,7 @@ class Compiler:
         return routine(function, plan.allocates)
 
     def _bound(self, plan: Plan, zero_of: Any, data: tuple, watching: bool = False) -> Binding:
-        key = self._tag(plan[:3], zero_of.__name__, watching)
+        key = self._tag(plan[:3], zero_of.__name__, watching, self.sizes)
         function = _FUNCTIONS.get(key) or self._function(plan, zero_of, watching)
         binding = Binding(function, data)
         _FUNCTIONS[key] = function

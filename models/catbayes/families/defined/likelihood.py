@@ -1,7 +1,9 @@
 """A defined model behind the common interface."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import product
 from numbers import Integral
 from typing import Any
 
@@ -15,12 +17,15 @@ from catbayes.families.base import Assignment
 from catbayes.families.defined.compilation import Compiler, Plan
 from catbayes.families.defined.definition import Definition
 from catbayes.families.defined.interpreter import Interpreter
-from catbayes.families.defined.runs import ROW_OF, UNIT_OF, Sequences, sequences_of
+from catbayes.families.defined.runs import ROW_OF, UNIT_OF, Sequences, run_record, sequences_of, state_shapes
 from catbayes.families.defined.stepping import Watch
 from catbayes.families.design import Design
+from catbayes.support.options import choose
 
+_MOST_WATCHED = 100_000_000
 _CHECKED_TRIALS = 60  # of each vector, in Python
-_NO_WATCH = Watch(np.empty(0), np.empty((0, 0)), 0)
+_NO_WATCH = Watch(np.empty(0), np.empty((0, 0)), np.empty((0, 2), int))
+_LARGE = 10_000  # trials, from which it pays to compile for the table's own numbers of categories and features
 
 
 class DefinedLikelihood(Likelihood):
@@ -39,7 +44,8 @@ class DefinedLikelihood(Likelihood):
         whole = {own.name: all(isinstance(v, Integral) for v in own.choices_on(design).values()) for own in choices}
         labels = design.trials[["participant", "trial"]].iloc[self._order]
         self.interpreter = Interpreter(model, self.sequences, layout, vars(design.options), whole, labels)
-        self._compiler = Compiler(model, vars(design.options), whole)
+        sizes = (design.n_categories, design.n_features) if len(unit) >= _LARGE else ()
+        self._compiler, self._design = Compiler(model, vars(design.options), whole, sizes), design
 
     @property
     def _data(self) -> tuple[Sequences, Layout, Watch]:
@@ -103,7 +109,7 @@ class DefinedLikelihood(Likelihood):
         return super().probabilities(unit, vectors)
 
     def _watched(
-        self, unit: int, vectors: np.ndarray, watch: Watch, prepare: Callable[[], Any]
+        self, unit: int, vectors: np.ndarray, watch: Watch, prepare: Callable[[], Any] = lambda: None
     ) -> Iterator[np.ndarray]:
         binding = self._compiler.watching(self.plan, (self.sequences, self.layout, watch))
         model = self.compiled(binding, True)
@@ -125,3 +131,30 @@ class DefinedLikelihood(Likelihood):
         if self.defined.interpreted:
             return np.stack([self.interpreter.probabilities(unit, vector, None, draw()) for vector in vectors], axis=-1)
         return np.stack(list(self._watched(unit, vectors, _NO_WATCH._replace(uniforms=uniforms), draw)), axis=-1)
+
+    def _element_labels(self, name: str, run: Any, shape: tuple[int, ...]) -> list[str]:
+        items = [f"({', '.join(f'{x:g}' for x in item)})" for item in run.items]
+        named = {"item": items, "feature": self._design.features, "category": self._design.categories}
+        dimensions = zip(self.defined.state[name], shape, strict=True)
+        return [", ".join(own) for own in product(*(named.get(d, map(str, range(1, n + 1))) for d, n in dimensions))]  # type: ignore[arg-type]
+
+    def states(self, name: str, vectors: np.ndarray) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
+        choose("state", name, list(self.defined.state))
+        data, place = self.sequences, list(self.defined.state).index(name)
+        runs = [run_record(data, number, self.interpreter.options) for number in range(len(data.run_sizes))]
+        shapes = [list(state_shapes(self.defined, *own).values()) for own in zip(runs, data.run_sizes, strict=True)]
+        spans = np.array([(sum(map(math.prod, own[:place])), math.prod(own[place])) for own in shapes], int)
+        if (size := self.max_rows * spans[:, 1].max() * len(vectors)) > _MOST_WATCHED:
+            raise InputError(
+                f"The draws of {name} would take {size:,} numbers for one participant; the limit is "
+                f"{_MOST_WATCHED:,}. Ask for fewer draws."
+            )
+        watch = _NO_WATCH._replace(states=np.empty((self.max_rows, spans[:, 1].max())), spans=spans)
+        for unit in range(self.n_units):
+            found = np.stack([watch.states.copy() for _ in self._watched(unit, vectors[:, unit], watch)], axis=-1)
+            for number, stop, _ in data.passes[slice(*data.unit_passes[unit : unit + 2])]:
+                own = data.run_trials[number] + np.flatnonzero(
+                    data.facts[data.run_trials[number] : stop, UNIT_OF] == unit
+                )
+                labels = self._element_labels(name, runs[number], shapes[number][place])
+                yield self._order[own], labels, found[data.facts[own, ROW_OF], : len(labels)]

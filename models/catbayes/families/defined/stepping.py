@@ -15,7 +15,7 @@ from catbayes.compiled.pointers import load
 from catbayes.compiled.simd import Number, Numbers, after, at, like, numbers, short_loop
 from catbayes.compiled.vector_math import LOG_ZERO
 from catbayes.families.defined.dialect import viewer
-from catbayes.families.defined.runs import BLOCK_OF, CLOCK, ITEM, RESPONSE, ROW_OF, TAUGHT, UNIT_OF, Sequences
+from catbayes.families.defined.runs import BLOCK_OF, CLOCK, ITEM, RESPONSE, ROW_OF, TAUGHT, UNIT_OF
 
 _OWN: Any = None
 start = choose = observe = learn = zero_of = parameters_at = state_at = trial_at = run_at = lapse_of = _OWN
@@ -26,23 +26,23 @@ _writable = viewer("")
 
 class Watch(NamedTuple):
     uniforms: np.ndarray  # per trial, or none. One that is not negative draws the trial's response
-    states: np.ndarray  # (the unit's rows, numbers), or no rows: the state as each choice left it
-    first: int  # of those numbers
+    states: np.ndarray  # (the unit's rows, numbers), or no rows: one state as each choice left it
+    spans: np.ndarray  # (runs, 2): where the watched state starts among a run's, and its size
 
 
 @inline
-def _choice_rule(data: Sequences, evidence: Numbers, bias: np.ndarray, lapse: Number) -> None:
+def _choice_rule(evidence: Numbers, bias: np.ndarray, biased: bool, lapse: Number) -> None:
     """From log evidence to probabilities. Each `larger` keeps a NaN, and with no evidence the choice is the bias."""
     top, total = like(evidence[0], LOG_ZERO), like(evidence[0], 0.0)
-    for k in range(data.n_categories):
+    for k in range(len(bias)):
         top = larger(evidence[k], top)
-    for k in range(data.n_categories):
+    for k in range(len(bias)):
         evidence[k] = exp(larger(LOG_ZERO, evidence[k]) - top)
-        if data.biased:
+        if biased:
             evidence[k] *= larger(bias[k], 1e-100)
         total += evidence[k]
-    scale, guess = (1.0 - lapse) / total, lapse * (1.0 / data.n_categories)
-    for k in range(data.n_categories):
+    scale, guess = (1.0 - lapse) / total, lapse * (1.0 / len(bias))
+    for k in range(len(bias)):
         evidence[k] = guess + scale * evidence[k]
 
 
@@ -60,7 +60,7 @@ def _draw(n_categories: int, p: Numbers, uniform: float) -> int:
 
 def step_through(pointer: Any, unit: int, choice: int, lane: int, memory: Numbers, unused: Numbers) -> float:
     (data, layout, watch), zero = load(pointer), zero_of(0.0)
-    size, n_slots, n_categories = layout.n_coordinates, len(layout.varies), data.n_categories
+    size, n_slots, n_categories = layout.n_coordinates, len(layout.varies), run_at(data, 0).n_categories
     work = after(numbers(memory, zero), lane)
     out = after(work, size * LANE_STEP)
     vector = after(numbers(memory, zero), (size + data.max_rows * n_categories) * LANE_STEP)
@@ -90,13 +90,13 @@ def step_through(pointer: Any, unit: int, choice: int, lane: int, memory: Number
                 short_loop()
                 found[k] = zero
             choose(p, state, trial, evidence)
-            _choice_rule(data, found, p.bias, lapse_of(p))
+            _choice_rule(found, p.bias, data.biased, lapse_of(p))
             row = at(data.facts, facts + ROW_OF)
             if WATCHING:
                 if len(watch.uniforms) and watch.uniforms[t] >= 0:
                     response = _draw(n_categories, found, watch.uniforms[t])
-                for i in range(watch.states.shape[1] if scored and len(watch.states) else 0):
-                    watch.states[row, i] = room[watch.first + i]
+                for i in range(watch.spans[number, 1] if scored and len(watch.states) else 0):
+                    watch.states[row, i] = room[watch.spans[number, 0] + i]
             for k in range(n_categories if scored else 0):
                 short_loop()
                 out[(row * n_categories + k) * LANE_STEP] = found[k]
