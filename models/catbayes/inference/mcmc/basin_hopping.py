@@ -5,7 +5,7 @@ for all such things alike. A chain has one parameter's level or spread held at a
 then let go. A mode that is hard to enter and yet has weight must be hard to leave, so it keeps that chain.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,10 @@ class Basin(NamedTuple):
         """Of the middle of each (..., draws, vector), where it differs most."""
         middles = to_roots(self.chains.population, stages).mean(axis=-2)
         return np.abs((middles - self.centre) / self.spread).max(axis=-1) - self.typical
+
+    def holds(self, draws: Draws) -> bool:
+        """Whether any chain ends here."""
+        return bool(self.distance(draws.population[:, -_STAGE:]).min() < _APART)
 
 
 def _pieces(draws: Draws, length: int) -> Draws:
@@ -121,7 +125,7 @@ def dwell(chains: AdaptiveChains, start: Draws, others: list[Basin], windows: tu
     return basin_of(chains, draws)
 
 
-def find_modes(known: list[Basin], visited: Draws, broad: Proposals) -> list[Basin]:
+def find_modes(known: list[Basin], visited: Draws, broad: Proposals, abandoned: Sequence[Basin]) -> list[Basin]:
     """Further modes. `visited` are the main chains' latest draws, and `broad` are proposals for any population."""
     chains = known[0].chains
     found: list[Basin] = []
@@ -136,7 +140,7 @@ def find_modes(known: list[Basin], visited: Draws, broad: Proposals) -> list[Bas
     candidates = joined([*ends, _pieces(visited, _STAGE)])
     untried = np.ones(len(candidates.population), bool)
     for _ in range(_MOST_TRIED):
-        distance = np.where(untried, _distance(known + found, candidates.population), 0)
+        distance = np.where(untried, _distance([*known, *found, *abandoned], candidates.population), 0)
         if distance.max() < _APART:
             break
         furthest = distance.argmax()
@@ -144,6 +148,6 @@ def find_modes(known: list[Basin], visited: Draws, broad: Proposals) -> list[Bas
         here = known[0]._replace(centre=to_roots(chains.population, candidates.population[furthest]).mean(axis=0))
         untried &= here.distance(candidates.population) > _RETURNED
         start = Draws(*(part[furthest] for part in candidates))
-        if basin := dwell(chains.twin(broad), start, known + found, _WINDOWS):
+        if basin := dwell(chains.twin(broad), start, [*known, *found, *abandoned], _WINDOWS):
             found.append(basin)
     return found

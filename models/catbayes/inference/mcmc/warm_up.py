@@ -1,5 +1,7 @@
 """Warm the chains up: tune them, look for further modes of the population, and prepare to cross between those."""
 
+from itertools import compress
+
 import numpy as np
 
 from catbayes.inference.mcmc.adaptation import AdaptiveChains
@@ -19,6 +21,8 @@ class Sampler(AdaptiveChains):
     """Only `warm_up` and `retune` change the transition."""
 
     basins: tuple[Basin, ...] = ()  # if the population has several modes
+    _explored: tuple[Basin, ...] = ()  # those, or the only one
+    _abandoned: tuple[Basin, ...] = ()
 
     def warm_up(self) -> None:
         self.start()
@@ -36,22 +40,26 @@ class Sampler(AdaptiveChains):
 
     def retune(self, draws: Draws) -> None:
         """Learn from draws that mixed badly, which must then be discarded."""
-        if self.basins:
-            known = [
-                dwell(own.chains, own.draws, [other for other in self.basins if other is not own], (48,)) or own
-                for own in self.basins
-            ]
+        latest = Draws(*(part[:, -WINDOWS[-1] :] for part in draws))
+        reached = self.jumps.acceptance >= _HOPELESS if self.jumps else np.zeros(len(self._explored), bool)
+        # Without jumps, weights are too rough to go by. Chains that all left a mode for good are better evidence.
+        left = [not jump and not own.holds(latest) for own, jump in zip(self._explored, reached, strict=True)]
+        self._abandoned += tuple(compress(self._explored, left))
+        if self.jumps:
+            kept = [own for own, gone in zip(self.basins, left, strict=True) if not gone]
+            known = [dwell(own.chains, own.draws, [b for b in kept if b is not own], (48,)) or own for own in kept]
         else:
+            self.basins = ()
             self.adapt(draws, search=True)
             self.settle()
-            known = [basin_of(self.twin(self.proposals), Draws(*(part[:, -WINDOWS[-1] :] for part in draws)))]
-        self._hop(known, draws)
+            known = [basin_of(self.twin(self.proposals), latest)]
+        self._hop(known, latest)
 
     def _weighed(self, basins: list[Basin]) -> ModeJumps:
         return ModeJumps(self.population, [Mode(own.draws, own.chains.proposals) for own in basins], self.rng)
 
     def _hop(self, known: list[Basin], draws: Draws) -> None:
-        basins = known + find_modes(known, draws, self._broad)
+        basins, self._explored = known + find_modes(known, draws, self._broad, self._abandoned), tuple(known)
         if len(basins) == 1:
             return
         jumps = self._weighed(basins)
@@ -69,6 +77,7 @@ class Sampler(AdaptiveChains):
     def _serve(self, basins: list[Basin], jumps: ModeJumps) -> None:
         """Take every mode's moves. Each gets a chain, so that R-hat would show if the chains could not cross."""
         self.basins, tunings = tuple(basins) * (len(basins) > 1), [own.chains.tuning for own in basins]
+        self._explored = tuple(basins)
         shares = np.sqrt(jumps.weights / jumps.weights.max()).clip(0.3)
         self.tuning = self.tuning._replace(
             n_proposals=np.max([own.n_proposals for own in tunings], axis=0),
