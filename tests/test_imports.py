@@ -1,3 +1,4 @@
+import doctest
 import re
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import catbayes
+from catbayes.inference.convergence import Convergence
 
 
 def test_every_module_in_the_manual_is_there_after_a_plain_import():
@@ -20,3 +22,25 @@ def test_every_module_in_the_manual_is_there_after_a_plain_import():
 def test_other_names_are_no_attributes(name):
     with pytest.raises(AttributeError, match="has no attribute"):
         getattr(catbayes, name)
+
+
+def public_names():
+    return [name for name in catbayes.__all__ if callable(getattr(catbayes, name))]
+
+
+def test_the_public_functions_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("catbayes.inference.mcmc.stopping._JUDGED", 100)
+    monkeypatch.setattr("catbayes.inference.mcmc.stopping.summarise_convergence", lambda _: Convergence(1, 999, 999))
+    runner, parser, begun = doctest.DocTestRunner(), doctest.DocTestParser(), {}
+    runner.run(opening := parser.get_doctest(catbayes.__doc__, begun, "catbayes", None, 0), clear_globs=False)
+    for name in sorted(set(public_names()) - {"InputError", "Analysis"}):
+        test = parser.get_doctest(getattr(catbayes, name).__doc__, opening.globs, name, None, 0)
+        assert test.examples, f"{name} has no example"
+        runner.run(test)
+    assert runner.failures == 0 < runner.tries
+
+
+def test_the_manual_names_every_public_function():
+    manual = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [name for name in public_names() if not re.search(rf"[`.]{name}\b", manual)] == []

@@ -1,6 +1,7 @@
 """What the report needs from one set of hierarchical fits, so that only one set is in memory at a time."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -55,7 +56,7 @@ def hierarchical_fits(study: Study, name: str) -> dict[str, xr.DataTree]:
     trials = study.experiment(2 if name == "experiment2" else 1)
     if name == "experiment1_blocks":
         trials = trials.assign(segment=(trials["trial"] - 1) // BLOCK + 1)
-    prototypes = {} if name == "experiment1_mean" else {"prototypes": "modal"}
+    prototypes: dict[str, Any] = {} if name == "experiment1_mean" else {"prototypes": "modal"}
     options = study.given("seed", "draws", "max_iterations", "cores")
     return catbayes.fit_all(trials, study.fits / name, ALL_FIVE, **prototypes, **options)
 

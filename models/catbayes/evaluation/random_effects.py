@@ -59,6 +59,12 @@ def model_frequencies(log_evidence: pd.DataFrame) -> pd.DataFrame:
     `best_for` counts the people whom it alone predicts best. `frequency` is its estimated share of the population,
     with a 90% interval. `protected_exceedance` is the probability that it is the commonest, allowing for the
     chance (`p_equal`) that all models are equally common.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> cb.model_frequencies(pd.DataFrame({"a": [-50, -61, -48], "b": [-58, -60, -55]}))["best_for"].tolist()
+    [2, 1]
     """
     evidence, n_models = log_evidence.to_numpy(float), log_evidence.shape[1]
     if not evidence.size or not np.isfinite(evidence.max(axis=1)).all():

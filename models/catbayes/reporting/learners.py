@@ -17,7 +17,9 @@ _MOST_LINES, _MOST_CONDITIONS = 12, 6
 def _figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """A panel for each table and condition, and a line for each element."""
     groups = [
-        (title, *own) for title, table in tables.items() for own in list(table.groupby("condition"))[:_MOST_CONDITIONS]
+        (title, condition, own)
+        for title, table in tables.items()
+        for condition, own in list(table.groupby("condition"))[:_MOST_CONDITIONS]
     ]
     elements = list(dict.fromkeys(element for *_, own in groups for element in own["element"] if element))
     figure, axes = panels(len(groups), 2 if len(groups) // len(tables) in (2, 4) else 3, 2.1)

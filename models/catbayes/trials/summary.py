@@ -29,7 +29,12 @@ class Summary:
 
 
 def summarise(table: pd.DataFrame) -> Summary:
-    """Describe a trial table, which need not have responses."""
+    """Describe a trial table, which need not have responses. Print the result.
+
+    Examples
+    --------
+    >>> warnings = cb.summarise(trials).warnings
+    """
     if isinstance(table, pd.DataFrame) and is_canonical(table, table.attrs) and "features" in table.attrs:
         table = table.filter([*RESERVED, *table.attrs["features"]])  # covariates may be many, and play no part
     table = canonical(table, need_responses=False)

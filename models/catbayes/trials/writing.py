@@ -14,7 +14,12 @@ ESCAPED = f"^'({_FORMULA})"
 
 
 def write_csv(table: pd.DataFrame, target: str | PathLike[str] | IO[str]) -> None:
-    """Write any table as UTF-8 CSV without its index. Text that looks like a formula gets an apostrophe."""
+    """Write any table as UTF-8 CSV without its index. Text that looks like a formula gets an apostrophe.
+
+    Examples
+    --------
+    >>> cb.write_csv(trials, "trials.csv")
+    """
     safe = table.set_axis(_escape(pd.Series(table.columns)), axis=1)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind in "OU":

@@ -28,7 +28,7 @@ class StateArray(types.Array):
 
     promoted: set[str] = set()  # noqa: RUF012 (the plain states that code tried to give a parameter-dependent value)
 
-    def __init__(self, dtype: Any, ndim: int, layout: str, state: str) -> None:
+    def __init__(self, dtype: Any, ndim: int, layout: Any, state: str) -> None:
         self.state = state
         super().__init__(dtype, ndim, layout, name=f"state.{state}({dtype}, {ndim}d, {layout})")
 
@@ -84,7 +84,8 @@ def _typed_as(choose_code: Callable[..., Any]) -> Callable[..., Any]:
         raise NotImplementedError
 
     function.__name__ = function.__qualname__ = choose_code.__name__
-    overload(function, strict=False, jit_options={"forceinline": True, "boundscheck": True})(choose_code)
+    options: Any = {"forceinline": True, "boundscheck": True}
+    overload(function, strict=False, jit_options=options)(choose_code)
     return function
 
 
@@ -150,7 +151,7 @@ def _read(value: Any) -> Any:
 
 
 BRANCHES = "it branches on a value that depends on a parameter"
-_COMPARISONS = {own: _comparison(own) for own in map(vars(operator).get, ("lt", "le", "gt", "ge", "eq", "ne"))}
+_COMPARISONS = {own: _comparison(own) for own in map(vars(operator).__getitem__, ("lt", "le", "gt", "ge", "eq", "ne"))}
 BUILTINS = {"max": _extreme(maximum), "min": _extreme(minimum), "sum": _summed, "print": _silent, "breakpoint": _silent}
 
 
@@ -207,5 +208,5 @@ def compiled(function: FunctionType, tag: str, allocates: bool, singles: set[str
     """`tag` keeps its machine code apart from that of other functions of its name."""
     function.__qualname__, function.__globals__[_RULES] = f"{function.__name__}_{tag}", (singles, words)
     function.__module__ = __name__  # numba imports this to load the code from its cache
-    options = {"forceinline": True, "boundscheck": True, "pipeline_class": _Compiler, "_nrt": allocates}
+    options: Any = {"forceinline": True, "boundscheck": True, "pipeline_class": _Compiler, "_nrt": allocates}
     return numba.njit(**INTERNAL, **options)(function)

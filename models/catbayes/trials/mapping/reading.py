@@ -52,7 +52,8 @@ def read_trials(
 
     Examples
     --------
-    >>> read_trials("data/", participant="subject", features="size,angle", no_feedback="phase == test")
+    >>> options = {"participant": "subject", "features": "size,angle", "no_feedback": "phase == test"}
+    >>> mine = cb.read_trials("data/", **options)  # doctest: +SKIP
     """
     attrs: dict[str, Any] = deepcopy(source.attrs) if isinstance(source, pd.DataFrame) else {}
     remarks = Remarks(attrs.setdefault("notes", []))
