@@ -47,7 +47,9 @@ def reference(hierarchy, population, vectors: np.ndarray, n: int, rng: np.random
     side = swapped(population_variables(hierarchy, vectors[None]))
     for own in (roots[side], roots[~side]):
         cluster = kmeans2(own - own.mean(axis=0), CLUSTERS, minit="++", rng=rng)[1]
-        components += [stats.multivariate_t(x.mean(0), np.cov(x.T), 8) for _, x in pd.DataFrame(own).groupby(cluster)]
+        components += [
+            stats.multivariate_t(x.mean(axis=0), np.cov(x.T), 8) for _, x in pd.DataFrame(own).groupby(cluster)
+        ]
     points = np.concatenate([own.rvs(n // len(components), rng) for own in components])
     vectors = from_roots(population, points)
     log_weights = np.array([log_posterior(hierarchy, population, vector, rng) for vector in vectors])

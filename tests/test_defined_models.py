@@ -9,6 +9,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
+from pymc.sampling.mcmc import assign_step_methods
 from pytensor.compile.mode import Mode
 from scipy import stats
 from scipy.special import expit, softmax
@@ -154,6 +155,11 @@ def nan_in_a_comparison(p, state, trial, evidence):
     evidence[0] = 1.0 if state.w[0] * p.weight / (trial.position - 45) > 0 else 0.0
 
 
+def nan_under_argmax(p, state, trial, evidence):
+    evidence[0] = state.w[0] * p.weight / (trial.position - 45)
+    evidence[0] = evidence.argmax()
+
+
 def not_for_numba(p, state, trial, evidence):
     evidence[0] = stats.norm.cdf(p.weight)
 
@@ -185,6 +191,7 @@ def draws(p, state, trial, evidence):
         (late_nan, "on trial 46 .* not a number", "math.exp"),
         (nan_under_max, "on trial 46 .* not a number", "max(0.0"),
         (nan_in_a_comparison, "on trial 46 .* not a number", "1.0 if"),
+        (nan_under_argmax, "on trial 46 .* not a number", "position - 45"),
         (not_for_numba, "cannot compile", "norm.cdf"),
         (changes_the_stimulus, "only the state and the evidence", "trial.x[0] ="),
         (peeks, "trial has no response", "trial.response"),
@@ -367,6 +374,21 @@ def test_the_pymc_model_has_the_same_density_choices_and_covariates_included():
     assert isinstance(built, pm.Model) and found == pytest.approx(
         stats.bernoulli.logpmf(trials["response"] == "B", p).sum()
     )
+
+
+def test_pymc_gets_a_gradient_where_there_is_one_and_does_without_otherwise(example):
+    def choose(p, state, trial, evidence):
+        evidence[0] = 1.0 if p.weight > trial.x[0] else 0.0
+
+    python = Mode("py", "fast_compile")
+    smooth = cb.build_model(TRIALS, example("drifting")["drifting"])
+    point, logp = smooth.initial_point(), smooth.compile_logp(mode=python)
+    expected = finite_differences(lambda z: logp(point | {"rate_z": z}), point["rate_z"])
+    assert_allclose(smooth.compile_dlogp([smooth["rate_z"]], mode=python)(point), expected, rtol=1e-5)
+    branching = cb.build_model(TRIALS, model(choose, [WEIGHT, CHOICES[1]]))
+    assert pm.NUTS not in assign_step_methods(branching)[1]
+    point = cb.ModeStep(model=branching, rng=0).step({})[0]
+    assert np.isfinite(branching.compile_logp(mode=python)(point)) and set(point["side_choice"]) <= {0, 1}
 
 
 def test_a_model_without_parameters_is_scored_exactly():

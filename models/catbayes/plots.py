@@ -81,6 +81,7 @@ def legend(figure: Figure) -> None:
         str(artist.get_label()): artist for ax in figure.axes for artist in ax.lines if artist.get_gid() == "series"
     }
     fitting = max(int(figure.get_figwidth() / (0.55 + 0.065 * max(map(len, map(str, entries)), default=0))), 1)
+    figure.set_figheight(figure.get_figheight() + 0.2 * (max(len(entries) - 1, 0) // fitting))  # room for more rows
     figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=min(len(entries), fitting))
 
 

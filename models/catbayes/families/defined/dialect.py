@@ -7,9 +7,10 @@ from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir as llvm
 from numba import types
-from numba.core import cgutils, compiler, compiler_machinery, errors, ir, untyped_passes
+from numba.core import cgutils, compiler, compiler_machinery, errors, ir, ir_utils, untyped_passes
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import models, overload, register_model
 from numba.np.arrayobj import populate_array
@@ -17,9 +18,11 @@ from numba.np.arrayobj import populate_array
 from catbayes.compiled.arithmetic import maximum, minimum
 from catbayes.compiled.jit import INTERNAL
 from catbayes.compiled.pointers import give_up_if
-from catbayes.compiled.simd import PLAIN, NumberType, intrinsic
+from catbayes.compiled.simd import NumberType, intrinsic
 
 _UNCHECKED = ("flat", "ctypes")  # numba does not check these against an array's bounds
+_DECISIONS = {"lt", "le", "gt", "ge", "eq", "ne", "not_", "bool", "int", "round", "floor", "ceil", "argmax", "argmin"}
+_DECISIONS |= {"argsort", "fmax", "fmin", "nan_to_num"}
 _RULES = "__catbayes__"  # in a compiled function's globals: its single-number states, and its options' words
 
 
@@ -89,24 +92,6 @@ def _typed_as(choose_code: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def checked(a: Any, b: Any) -> Any:
-        give_up_if(a != a or b != b)
-        return compare(a, b)
-
-    def plain(a: Any, b: Any) -> Any:
-        return compare(a, b)
-
-    def code(a: Any, b: Any) -> Any:
-        if isinstance(getattr(a, "dtype", a), NumberType) or isinstance(getattr(b, "dtype", b), NumberType):
-            raise errors.TypingError(BRANCHES)
-        return checked if isinstance(a, PLAIN) and isinstance(b, PLAIN) else plain
-
-    for function in (checked, plain, code):  # machine code is linked by name
-        function.__name__ = function.__qualname__ = f"{function.__name__}_{compare.__name__}"
-    return _typed_as(code)
-
-
 def _extreme(of_two: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def of_array(a: Any) -> Any:
         found = a[0]
@@ -127,6 +112,16 @@ def _extreme(of_two: Callable[[Any, Any], Any]) -> Callable[..., Any]:
         own.__name__ = own.__qualname__ = f"{own.__name__}_{of_two.__name__}"
     function = _typed_as(code)
     return function
+
+
+@_typed_as
+def _deciding(value: Any) -> Any:
+    """Goes before anything that turns numbers into a decision, where a NaN would be lost."""
+    if isinstance(getattr(value, "dtype", value), NumberType):
+        raise errors.TypingError(BRANCHES)
+    if isinstance(value, types.Array) and isinstance(value.dtype, types.Float):
+        return lambda value: give_up_if(np.isnan(value.max()) if value.size else False)
+    return (lambda value: give_up_if(value != value)) if isinstance(value, types.Float) else lambda value: None
 
 
 @_typed_as
@@ -151,7 +146,6 @@ def _read(value: Any) -> Any:
 
 
 BRANCHES = "it branches on a value that depends on a parameter"
-_COMPARISONS = {own: _comparison(own) for own in map(vars(operator).__getitem__, ("lt", "le", "gt", "ge", "eq", "ne"))}
 BUILTINS = {"max": _extreme(maximum), "min": _extreme(minimum), "sum": _summed, "print": _silent, "breakpoint": _silent}
 
 
@@ -163,37 +157,56 @@ class _Rewrite(compiler_machinery.FunctionPass):
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
-        singles, words = state.func_ir.func_id.func.__globals__[_RULES]
-        for block in state.func_ir.blocks.values():
+        function = state.func_ir
+        function._definitions = ir_utils.build_definitions(function.blocks)
+        for block in function.blocks.values():
             old, block.body = block.body, []
             for statement in old:
-                block.body.append(self._rewritten(statement, block, singles, words))
-        state.func_ir._definitions = numba.core.ir_utils.build_definitions(state.func_ir.blocks)
+                block.body.append(_rewritten(statement, block, function))
+        function._definitions = ir_utils.build_definitions(function.blocks)
         return True
 
-    @staticmethod
-    def _rewritten(statement: Any, block: Any, singles: Any, words: Mapping[str, int]) -> Any:
-        def stored(value: Any) -> Any:
-            variable = block.scope.redefine("$dialect", statement.loc)
-            block.body.append(ir.Assign(value, variable, statement.loc))
-            return variable
 
-        loc, value = statement.loc, getattr(statement, "value", None)
-        if isinstance(statement, ir.SetAttr):
-            array = stored(ir.Expr.getattr(statement.target, statement.attr, loc))
-            return ir.SetItem(array, stored(ir.Const(0 if statement.attr in singles else ..., loc)), value, loc)
-        if isinstance(value, ir.Const | ir.Global | ir.FreeVar):  # an option's words are numbers here
-            if isinstance(value.value, str) and value.value in words:
-                statement.value = ir.Const(words[value.value], loc)
-            elif isinstance(value.value, tuple | frozenset) and any(own in words for own in map(str, value.value)):
-                statement.value = ir.Const(tuple(words.get(own, -1) for own in value.value), loc)
-        elif isinstance(value, ir.Expr) and value.op == "binop":
-            value.fn = _COMPARISONS.get(value.fn, value.fn)
-        elif isinstance(value, ir.Expr) and value.op == "getattr" and value.attr in _UNCHECKED:
-            raise errors.UnsupportedError(f"`.{value.attr}` is not checked against an array's bounds", loc)
-        elif isinstance(value, ir.Expr) and value.op == "getattr" and value.attr in singles:
-            statement.value = ir.Expr.call(stored(ir.Global("read", _read, loc)), [stored(value)], (), loc)
-        return statement
+def _decided_on(value: Any, function: Any) -> list[Any]:
+    """The variables whose values this expression turns into a decision."""
+    if value.op in ("binop", "unary"):
+        return value.list_vars() if value.fn.__name__ in _DECISIONS else []
+    callee = ir_utils.guard(ir_utils.get_definition, function, value.func) if value.op == "call" else None
+    if isinstance(callee, ir.Global) and callee.name in _DECISIONS:
+        return list(value.args)
+    is_method = isinstance(callee, ir.Expr) and callee.op == "getattr" and callee.attr in _DECISIONS
+    return [callee.value, *value.args] if callee is not None and is_method else []
+
+
+def _rewritten(statement: Any, block: Any, function: Any) -> Any:
+    """Whatever must come before it is added to the block."""
+    (singles, words), loc = function.func_id.func.__globals__[_RULES], statement.loc
+    value = getattr(statement, "value", None)
+
+    def stored(value: Any) -> Any:
+        variable = block.scope.redefine("$dialect", loc)
+        block.body.append(ir.Assign(value, variable, loc))
+        return variable
+
+    def called(callee: Any, variable: Any) -> Any:
+        return ir.Expr.call(stored(ir.Global(callee.__name__, callee, loc)), [variable], (), loc)
+
+    if isinstance(statement, ir.SetAttr):
+        array = stored(ir.Expr.getattr(statement.target, statement.attr, loc))
+        return ir.SetItem(array, stored(ir.Const(0 if statement.attr in singles else ..., loc)), value, loc)
+    if isinstance(value, ir.Const | ir.Global | ir.FreeVar):  # an option's words are numbers here
+        if isinstance(value.value, str) and value.value in words:
+            statement.value = ir.Const(words[value.value], loc)
+        elif isinstance(value.value, tuple | frozenset) and any(own in words for own in map(str, value.value)):
+            statement.value = ir.Const(tuple(words.get(own, -1) for own in value.value), loc)
+    elif isinstance(value, ir.Expr) and value.op == "getattr" and value.attr in _UNCHECKED:
+        raise errors.UnsupportedError(f"`.{value.attr}` is not checked against an array's bounds", loc)
+    elif isinstance(value, ir.Expr) and value.op == "getattr" and value.attr in singles:
+        statement.value = called(_read, stored(value))
+    elif isinstance(value, ir.Expr):
+        for variable in _decided_on(value, function):
+            stored(called(_deciding, variable))
+    return statement
 
 
 class _Compiler(compiler.CompilerBase):

@@ -63,13 +63,16 @@ class Sampler(AdaptiveChains):
         if len(basins) == 1:
             return
         jumps = self._weighed(basins)
+        if heaviest := int(jumps.weights.argmax()):  # every mode is weighed against the first, and must reach it
+            basins.insert(0, basins.pop(heaviest))
+            jumps = self._weighed(basins)
         # Without jumps, a chain that starts in a mode may never leave it, and the weights are rough.
         hopeless = jumps.acceptance < _HOPELESS
         kept = jumps.weights > np.where(hopeless, _LIGHT, _NEGLIGIBLE)
-        kept[0] |= hopeless.any()
+        kept[0] = True
         if not kept.all():
             basins = [own for own, keep in zip(basins, kept, strict=True) if keep]
-            if len(basins) == 1 and kept[0] and not self.basins:
+            if len(basins) == 1 and not heaviest and not self.basins:
                 return
             jumps = self._weighed(basins)
         self._serve(basins, jumps)
@@ -88,7 +91,7 @@ class Sampler(AdaptiveChains):
         every = joined([thinned(own.draws, int(256 * share)) for own, share in zip(basins, shares, strict=True)])
         for _ in range(2):
             self.fit_proposals(every)
-        order = np.argsort(-jumps.weights)[np.arange(CHAINS) % len(basins)]
+        order = np.argsort(-jumps.weights)[np.where(np.arange(CHAINS) < len(basins), np.arange(CHAINS), 0)]
         ends = [thinned(basins[mode].draws, CHAINS) for mode in order]
         self.move_to(joined([Draws(*(part[[chain]] for part in own)) for chain, own in enumerate(ends)]))
         self.jumps = jumps if (jumps.acceptance[1:] >= _HOPELESS).any() else None
