@@ -1,5 +1,7 @@
 """The standard learners against other people's programs and published values."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -119,3 +121,35 @@ def test_the_delta_rule_tends_to_gluck_and_bowers_weights():
     late = (trials.index > n // 10) & (trials[list("abcd")].sum(axis=1) == 1)
     weights = np.log(p["p_R"] / p["p_C"])[late].groupby(trials[list("abcd")].idxmax(axis=1)).mean()
     assert_allclose(weights, [0.430, -0.043, -0.306, -0.771], atol=0.02)
+
+
+BOUNDS = {
+    "one_dimensional": ("one_dimensional", {}),
+    "conjunctive": ("conjunctive", {"corner": "B"}),
+    "general_linear": ("linear_bound", {}),
+}
+
+
+@pytest.mark.parametrize("people", [4, pytest.param(44, marks=pytest.mark.slow)])
+def test_bounds_fit_as_well_as_crossleys_own_under_their_conventions(shared, reference, people):
+    stored = reference("bounds_crossley_expected")
+    stored = stored[stored["subject"].isin(stored["subject"].unique()[:people])]
+    study = Path(__file__).parents[1] / "analyses" / "studies" / "crossley_2cat.toml"
+    trials = cb.read_trials(study, folder=shared / "data" / "crossley_2cat")
+    trials = trials.assign(
+        subject=trials["participant"].astype(int), block=trials.groupby("participant").cumcount() // 100
+    )
+    trials = trials.merge(stored[["subject", "block"]].drop_duplicates()).dropna(subset="response")
+    blocks = trials.groupby(["subject", "block"])[["x", "y"]]
+    scaled = (trials[["x", "y"]] - blocks.transform("min")) / (blocks.transform("max") - blocks.transform("min"))
+    table = scaled.set_axis(["x1", "x2"], axis=1).join(trials[["response", "feedback"]])
+    table = validate(table.assign(participant=trials["subject"] * 100 + trials["block"]))
+    gaps = []
+    for theirs, (ours, fixed) in BOUNDS.items():
+        fits = cb.point_fit(table, ours, loss="nll", clip=3, set=fixed | {"lapse": 0})
+        own = stored[stored["model"] == theirs]
+        gaps += list(
+            fits.set_index(fits["participant"].astype(int))["loss"][own["subject"] * 100 + own["block"]]
+            - own["nll"].to_numpy()
+        )
+    assert len(gaps) == 9 * people and np.mean(np.array(gaps) <= 0.01) >= 0.99

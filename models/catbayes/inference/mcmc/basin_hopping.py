@@ -151,3 +151,8 @@ def find_modes(known: list[Basin], visited: Draws, broad: Proposals, abandoned: 
         if basin := dwell(chains.twin(broad), start, [*known, *found, *abandoned], _WINDOWS):
             found.append(basin)
     return found
+
+
+def nearest(basins: list[Basin], draws: Draws) -> np.ndarray:
+    """The basin that each chain ends in."""
+    return np.argmin([basin.distance(draws.population[:, -_STAGE:]) for basin in basins], axis=0)

@@ -5,7 +5,7 @@ from itertools import compress
 import numpy as np
 
 from catbayes.inference.mcmc.adaptation import AdaptiveChains
-from catbayes.inference.mcmc.basin_hopping import Basin, basin_of, dwell, find_modes
+from catbayes.inference.mcmc.basin_hopping import Basin, basin_of, dwell, find_modes, nearest
 from catbayes.inference.mcmc.moves.mode_jumps import Mode, ModeJumps
 from catbayes.inference.mcmc.proposals.directions import Directions
 from catbayes.inference.mcmc.state import CHAINS, Draws, joined, thinned
@@ -41,15 +41,16 @@ class Sampler(AdaptiveChains):
     def retune(self, draws: Draws) -> None:
         """Learn from draws that mixed badly, which must then be discarded."""
         latest = Draws(*(part[:, -WINDOWS[-1] :] for part in draws))
-        reached = self.jumps.acceptance >= _HOPELESS if self.jumps else np.zeros(len(self._explored), bool)
+        held = np.array([own.holds(latest) for own in self._explored])
+        reached = self.jumps.acceptance >= _HOPELESS if self.jumps else np.zeros(len(held), bool)
         # Without jumps, weights are too rough to go by. Chains that all left a mode for good are better evidence.
-        left = [not jump and not own.holds(latest) for own, jump in zip(self._explored, reached, strict=True)]
-        self._abandoned += tuple(compress(self._explored, left))
-        if self.jumps:
-            kept = [own for own, gone in zip(self.basins, left, strict=True) if not gone]
+        stays = held | (reached & (held & reached).any())
+        self._abandoned += tuple(compress(self._explored, ~stays))
+        if self.jumps and (stays & reached).sum() > 1:
+            kept = list(compress(self.basins, stays))
             known = [dwell(own.chains, own.draws, [b for b in kept if b is not own], (48,)) or own for own in kept]
         else:
-            self.basins = ()
+            self.basins, self.jumps = (), None
             self.adapt(draws, search=True)
             self.settle()
             known = [basin_of(self.twin(self.proposals), latest)]
@@ -59,7 +60,8 @@ class Sampler(AdaptiveChains):
         return ModeJumps(self.population, [Mode(own.draws, own.chains.proposals) for own in basins], self.rng)
 
     def _hop(self, known: list[Basin], draws: Draws) -> None:
-        basins, self._explored = known + find_modes(known, draws, self._broad, self._abandoned), tuple(known)
+        found = find_modes(known, draws, self._broad, self._abandoned)
+        basins, self._explored = known + found, tuple(known)
         if len(basins) == 1:
             return
         jumps = self._weighed(basins)
@@ -67,18 +69,35 @@ class Sampler(AdaptiveChains):
             basins.insert(0, basins.pop(heaviest))
             jumps = self._weighed(basins)
         # Without jumps, a chain that starts in a mode may never leave it, and the weights are rough.
-        hopeless = jumps.acceptance < _HOPELESS
-        kept = jumps.weights > np.where(hopeless, _LIGHT, _NEGLIGIBLE)
-        kept[0] = True
+        kept = jumps.weights > np.where(jumps.acceptance < _HOPELESS, _LIGHT, _NEGLIGIBLE)
+        kept[[0, *nearest(basins, draws)]] = True
         if not kept.all():
-            basins = [own for own, keep in zip(basins, kept, strict=True) if keep]
-            if len(basins) == 1 and not heaviest and not self.basins:
+            basins = list(compress(basins, kept))
+            if len(basins) == 1 and not self.basins:
                 return
             jumps = self._weighed(basins)
         self._serve(basins, jumps)
+        self._place_chains(basins, [any(own is new for new in found) for own in basins], draws)
+        self._new_tally()
+        self.advance(max(WINDOWS[-1], 20 * self.jump_gap))  # until the starting modes are forgotten
+
+    def _place_chains(self, basins: list[Basin], new: list[bool], draws: Draws) -> None:
+        """A new mode gets a chain, and two if it is the heaviest, so that R-hat would show if they could not cross.
+
+        No mode loses its last chain: what the chains found by themselves outweighs any estimate.
+        """
+        here, places = Draws(*(part.copy() for part in self.state)), nearest(basins, draws)
+        for mode in [*np.flatnonzero(new), *[0] * new[0]]:
+            crowd = np.bincount(places)[places] * (places != mode)
+            if crowd.max() > 1 and (places == mode).sum() <= (mode == 0):
+                places[chain := crowd.argmax()] = mode
+                start = thinned(basins[mode].draws, CHAINS)
+                for name in ("population", "units", "people"):
+                    getattr(here, name)[chain] = getattr(start, name)[chain]
+        self.move_to(here)
 
     def _serve(self, basins: list[Basin], jumps: ModeJumps) -> None:
-        """Take every mode's moves. Each gets a chain, so that R-hat would show if the chains could not cross."""
+        """Take every mode's moves."""
         self.basins, tunings = tuple(basins) * (len(basins) > 1), [own.chains.tuning for own in basins]
         self._explored = tuple(basins)
         shares = np.sqrt(jumps.weights / jumps.weights.max()).clip(0.3)
@@ -91,12 +110,7 @@ class Sampler(AdaptiveChains):
         every = joined([thinned(own.draws, int(256 * share)) for own, share in zip(basins, shares, strict=True)])
         for _ in range(2):
             self.fit_proposals(every)
-        order = np.argsort(-jumps.weights)[np.where(np.arange(CHAINS) < len(basins), np.arange(CHAINS), 0)]
-        ends = [thinned(basins[mode].draws, CHAINS) for mode in order]
-        self.move_to(joined([Draws(*(part[[chain]] for part in own)) for chain, own in enumerate(ends)]))
         self.jumps = jumps if (jumps.acceptance[1:] >= _HOPELESS).any() else None
         if self.jumps:
             sweep = (self.tuning.n_proposals * self.costs).mean() + self.tuning.rates @ self.tuning.directions.cost
             self.jump_gap = max(round(jumps.passes / sweep / _JUMP_SHARE), _SHORTEST_GAP)
-        self._new_tally()
-        self.advance(max(WINDOWS[-1], 20 * self.jump_gap))  # until the starting modes are forgotten
