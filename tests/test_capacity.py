@@ -317,6 +317,7 @@ def test_the_human_accuracies_are_those_of_the_data(shared):
     assert found.round(3).to_dict() == link.HUMAN_ACCURACY
 
 
+@pytest.mark.slow
 def test_the_script(tmp_path, monkeypatch):
     spec = importlib.util.spec_from_file_location("capacity_script", ANALYSES / "capacity.py")
     spec.loader.exec_module(script := importlib.util.module_from_spec(spec))

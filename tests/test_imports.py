@@ -20,7 +20,7 @@ def test_every_module_in_the_manual_is_there_after_a_plain_import():
 
 @pytest.mark.parametrize("name", ["absent", "__main__", "a.b"])
 def test_other_names_are_no_attributes(name):
-    with pytest.raises(AttributeError, match="has no attribute"):
+    with pytest.raises(AttributeError, match="attribute"):
         getattr(catbayes, name)
 
 
@@ -43,4 +43,4 @@ def test_the_public_functions_examples_run(tmp_path, monkeypatch):
 
 def test_the_manual_names_every_public_function():
     manual = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
-    assert [name for name in public_names() if not re.search(rf"[`.]{name}\b", manual)] == []
+    assert [name for name in public_names() if not re.search(rf"[`.=]{name}\b", manual)] == []

@@ -136,6 +136,7 @@ def test_a_fit_of_every_format_version_reloads_predicts_and_reports(tmp_path):
         assert "simulated" in cb.report([fit], tmp_path / str(version), cores=1).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_parallel_fits_run_from_a_notebook(quiet, tmp_path):
     import nbformat
     from nbclient import NotebookClient

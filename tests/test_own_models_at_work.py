@@ -124,7 +124,7 @@ def test_the_manuals_page_shows_the_example_files_and_its_code_runs(lab):
     assert blocks[0] == (ROOT / "examples" / "drifting.py").read_text()
     assert (ROOT / "examples" / "sticky.py").read_text().count(blocks[-1]) == 1
     assert len((ROOT / "examples" / "plain_alcove.py").read_text().splitlines()) <= 50
-    Path("page.py").write_text("\n".join(blocks[:-1]).replace('"results"', f'"results", cores=2, **{ALONE}'))
+    Path("page.py").write_text("\n".join(blocks[:-1]).replace('"results"', f'"results", cores=1, **{ALONE}'))
     subprocess.run([sys.executable, "page.py"], check=True, capture_output=True)
     assert "drifting" in set(pd.read_csv("results/comparison.csv")["model"])
 

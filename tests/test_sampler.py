@@ -199,8 +199,10 @@ def weak_study(n_features, within=False):
 @pytest.mark.parametrize(
     ("move", "within"),
     [
-        *((move, False) for move in ("surrogates", "delayed acceptance", "extra turns", "one condition", "mode jumps")),
-        *((move, True) for move in ("the default", "delayed acceptance", "joint", "mode jumps")),
+        *((move, False) for move in ("surrogates", "delayed acceptance", "one condition", "mode jumps")),
+        *((move, True) for move in ("the default", "joint", "mode jumps")),
+        pytest.param("extra turns", False, marks=pytest.mark.slow),
+        pytest.param("delayed acceptance", True, marks=pytest.mark.slow),
     ],
 )
 def test_each_move_keeps_the_posterior(move, within):

@@ -13,6 +13,7 @@ from catbayes import verdict
 from catbayes.evaluation.comparison import gaps_from_best
 from catbayes.evaluation.contest import Contest, Entry
 from catbayes.evaluation.rivals import Rivals
+from catbayes.families.design import Design
 from catbayes.reporting import fairness
 from catbayes.reporting.findings import Findings
 from catbayes.running.options import Running
@@ -105,7 +106,7 @@ def test_an_account_does_not_tie_with_its_own_variants():
 def test_gains_that_were_not_sampled_are_told():
     found = contest({"forgetting": 0, "exemplar": -100}, exemplar_lapse=-60, forgetting_every=50)
     assert "forgetting about 50 and exemplar about 40" in fairness.answer(found, ACCOUNTS)[0]
-    assert 'fit it with traces="every"' in fairness.unused_gain(found, small_study())
+    assert 'fit it with traces="every"' in fairness.unused_gain(found, small_study(), ACCOUNTS)
 
 
 @pytest.mark.parametrize(
@@ -139,8 +140,9 @@ def design(labels, frequency=1, people=8, blocks=20):
 
 
 def test_prototypes_that_coincide_are_found():
-    found = [verdict.coinciding_prototypes(design(own), ACCOUNTS["prototype"]) for own in ("AABBBBAA", "AAAABBBB")]
-    assert found == [["all"], []]
+    account = ACCOUNTS["prototype"]
+    (note,), none = (account.family.notes(Design(design(own), account.options)) for own in ("AABBBBAA", "AAAABBBB"))
+    assert "prototypes coincide, so" in note and none == []
 
 
 def fairly(trials, folder, models, **options):
