@@ -121,7 +121,7 @@ def population(table: pd.DataFrame, models: list[str], links: Mapping[str, str])
     for ax, (title, own) in zip(axes, groups, strict=True):
         intervals(ax, list(own["label"].unique()), own, models)
         ax.set(xlabel=title)
-        if links.get(title) == "log" and own["high"].max() > 20 * own["low"].min():
+        if links.get(title) == "log" and own["high"].max() > 20 * own["low"].min() > 0:
             _plain_log(ax.set_xscale, ax.xaxis)
         elif links.get(title) == "identity":
             ax.axvline(0, color="0.6", linewidth=0.8)
@@ -148,7 +148,7 @@ def participants(table: pd.DataFrame, links: Mapping[str, str]) -> Figure:
             look = series_style(index) | {"linestyle": "", "markersize": 2}
             ax.vlines(people["place"], people["low"], people["high"], color=look["color"], linewidth=0.6, alpha=0.5)
             series(ax, people["place"], people["median"], str(condition), **look)
-        if links[str(name)] == "log":
+        if links[str(name)] == "log" and own["low"].min() > 0:
             _plain_log(ax.set_yscale, ax.yaxis)
         ax.set(xlabel="Participants, in order", ylabel=name)
     if table["condition"].nunique() > 1:
@@ -177,7 +177,8 @@ def pareto_k(fits: Mapping[str, xr.DataTree]) -> Figure:
         k = fit["scores"]["pareto_k"].dropna("row").values.clip(-0.5, 1.5)
         ax.stairs(*np.histogram(k, 40, (-0.5, 1.5)), fill=True, color=model_style(model)["color"])
         ax.axvline(pareto_limit(fit), color="black", linestyle="--", linewidth=0.8)
-        _plain_log(ax.set_yscale, ax.yaxis)
+        if len(k):  # a model without parameters has none
+            _plain_log(ax.set_yscale, ax.yaxis)
         ax.set(title=model, xlabel="Pareto k")
     figure.supylabel("Trials", fontsize=9)
     return figure
