@@ -17,7 +17,7 @@ import catbayes as cb
 from catbayes.families.defined.model import LATEST, USED
 from catbayes.specification.variants import resolve_models
 from catbayes.trials import validate
-from designs import small_study
+from designs import small_design, small_study
 from test_analysis import run
 
 ROOT = Path(__file__).parents[1]
@@ -141,6 +141,22 @@ def test_models_are_listed_suggested_and_all_taken_where_they_suit(lab, capsys):
     assert "Leaving out rules" in capsys.readouterr().err
     with pytest.raises(cb.InputError, match="a bound separates two categories, and there are 3"):
         cb.fit(small_study(n_categories=3), "linear_bound")
+
+
+@pytest.mark.parametrize("rival", ["guessing", pytest.param("one_dimensional", marks=pytest.mark.slow)])
+def test_a_defined_model_is_lent_a_changing_lapse_and_wins_on_its_own_data(rival, example, tmp_path):
+    """Its runs span two conditions, and its rival has no parameter at all, or discrete choices."""
+    drifting, design = example("drifting")["drifting"], small_design(8, 20)
+    design = design.assign(condition=np.where(design["trial"] % 2, "a", "b"))
+    fixed = {"attention": [0.4, 0.3, 0.3], "rate": 0.15, "sensitivity": 40}
+    lapses = pd.DataFrame({"segment": range(1, 11), "lapse": np.geomspace(0.95, 0.02, 10)})
+    trials = cb.simulate(design, drifting, parameters=lapses, set=fixed, seed=0)
+    models = [{"model": drifting, "set": {"attention": fixed["attention"], "rate": 0.15}}, rival]
+    result = cb.analyse(trials, tmp_path, models, draws=100, cores=1)
+    rivals = pd.read_csv(tmp_path / "tables" / "rivals.csv")
+    gains = rivals.set_index("rival")["elpd_diff"]
+    assert result.winner == "drifting" and "best of those compared" in result.answer and "alcove" in result.answer
+    assert gains["drifting_lapse"] - gains["drifting"] > 15 and "guessing_lapse" not in gains
 
 
 def test_a_fit_gives_its_states_trial_by_trial():

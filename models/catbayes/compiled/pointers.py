@@ -23,7 +23,7 @@ class Routine(NamedTuple):
 def _unowned(context: Any, builder: ir.IRBuilder, kind: Any, value: ir.Value) -> ir.Value:
     """The same nested tuples, whose arrays no longer count their references."""
     if isinstance(kind, types.BaseTuple):
-        items = zip(kind.types, cgutils.unpack_tuple(builder, value), strict=True)
+        items = zip(getattr(kind, "types", ()), cgutils.unpack_tuple(builder, value), strict=True)
         return context.make_tuple(builder, kind, [_unowned(context, builder, *item) for item in items])
     if isinstance(kind, types.Array):
         array = context.make_array(kind)(context, builder, value)

@@ -25,7 +25,7 @@ def _figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
     figure, axes = panels(len(groups), 2 if len(groups) // len(tables) in (2, 4) else 3, 2.1)
     for ax, (title, condition, own) in zip(axes, groups, strict=True):
         for element, line in list(own.groupby("element", sort=False))[:_MOST_LINES]:
-            look = series_style(elements.index(element) if element else 0) | {"marker": ""}
+            look = series_style(elements.index(element) if element else -1) | {"marker": ""}
             series(ax, line["trial"], line["mean"], str(element), line["low"], line["high"], band=True, **look)
             ax.lines[-1].set_gid("series" if element else "")
         ax.set(

@@ -43,7 +43,9 @@ def _model_sentence(name: str, settings: Settings, hierarchy: Hierarchy) -> str:
     sources, options = "; ".join(settings.family.references(settings)), settings.summary()
     estimated = listed([*(effect.name for effect in hierarchy.effects), *hierarchy.choices], 50) or "no parameter"
     terms = f" Its formulas were {listed(hierarchy.terms.values(), 50)}." if hierarchy.terms else ""
-    summed = f" Each participant's {listed(hierarchy.choices)} had a uniform prior, and was summed over."
+    summed = (
+        f" Each participant's {listed(hierarchy.choices)} had a uniform prior, and the sampler summed over every value."
+    )
     return (
         f"The {name} model {settings.family.description}{f' ({sources})' * bool(sources)}"
         f"{f', with {options},' * bool(options)} and estimates {estimated}.{terms}{summed * bool(hierarchy.choices)}"
