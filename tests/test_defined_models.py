@@ -244,6 +244,7 @@ def test_a_nan_that_only_the_sampler_reaches_is_impossible_and_reported(capsys):
         ({"covariates": "copied"}, "gives away the response"),
         ({"covariates": "absent"}, "Unknown covariate"),
         ({"state": {"w": (10**4, 10**4)}}, "the limit is"),
+        ({"parameters": [Parameter(name, "one of many", choices=range(999)) for name in "abcd"]}, "the limit is 1,000"),
         ({"check": lambda design: f"it needs 2 features, not {design.n_features}"}, "2 features, not 3"),
     ],
 )

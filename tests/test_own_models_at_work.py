@@ -2,6 +2,7 @@
 
 import io
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -157,6 +158,14 @@ def test_a_defined_model_is_lent_a_changing_lapse_and_wins_on_its_own_data(rival
     gains = rivals.set_index("rival")["elpd_diff"]
     assert result.winner == "drifting" and "best of those compared" in result.answer and "alcove" in result.answer
     assert gains["drifting_lapse"] - gains["drifting"] > 15 and "guessing_lapse" not in gains
+
+
+def test_a_saved_fit_of_a_defined_model_still_finds_its_definition(lab):
+    """So the declaration's form, and what goes into a digest, must not change."""
+    fit = cb.load(ROOT / "tests" / "formats" / "simulated_v2_defined.nc")
+    assert "rate" in set(cb.participant_estimates(fit)["parameter"])
+    runpy.run_path(str(ROOT / "examples" / "drifting.py"))
+    assert_allclose(cb.predict(cb.trials_of(fit), fit)[["p_A", "p_B"]], fit["scores"]["probability"], atol=1e-9)
 
 
 def test_a_fit_gives_its_states_trial_by_trial():

@@ -1,7 +1,5 @@
 """Build a model's hierarchy from its settings: its units, each parameter's terms, and their priors."""
 
-import math
-
 import numpy as np
 import pandas as pd
 
@@ -17,7 +15,6 @@ from catbayes.specification.settings import Settings
 from catbayes.trials.table import codes, progress, scored_rows
 
 MAX_COORDINATES = 100  # free parameters per participant
-MAX_COMBINATIONS = 1000  # of a participant's discrete choices
 
 
 def spans_conditions(trials: pd.DataFrame, family: Family) -> bool:
@@ -121,13 +118,9 @@ def _formulas(trials: pd.DataFrame, settings: Settings, estimated: list[str]) ->
 
 def _refuse_impossible(hierarchy: Hierarchy) -> None:
     settings, effects = hierarchy.settings, hierarchy.effects
-    size, combinations = sum(effect.basis.shape[1] for effect in effects), math.prod(hierarchy.choice_sizes)
+    size = sum(effect.basis.shape[1] for effect in effects)
     if size > MAX_COORDINATES:
         raise InputError(f"{settings.name} has {size} free parameters per person; the limit is {MAX_COORDINATES}.")
-    if combinations > MAX_COMBINATIONS:
-        raise InputError(
-            f"{settings.name} has {combinations:,} combinations of choices; the limit is {MAX_COMBINATIONS:,}."
-        )
     ends = ("", "_z", "_person_z")[: 2 + hierarchy.person_effects]
     own = [*(effect.name + end for effect in effects for end in ends), *hierarchy.choice_names]
     if (names := pd.Index([*hierarchy.table()["population variable"], *own])).has_duplicates:

@@ -24,6 +24,7 @@ from catbayes.support.sorting import distinct, group_starts
 from catbayes.trials.table import codes, label_codes
 
 MAX_STATE = 5_000_000  # numbers, in one run
+MAX_COMBINATIONS = 1000  # of a participant's discrete choices
 RUN_FIELDS = ("n_categories", "n_features", "n_items", "n_trials", "items", "low", "high", "n_values", "is_text")
 
 
@@ -143,7 +144,9 @@ def sequences_of(model: Definition, design: Design, assignment: Assignment) -> t
 
     choices = [own for own in model.parameters.values() if own.choices is not None]
     given, unknown = assignment.choices, np.full(len(grouping.block_trial), np.nan)
-    combinations = list(product(*([0] if own.name in given else own.choices_on(design).values() for own in choices)))
+    values = [[0.0] if own.name in given else list(own.choices_on(design).values()) for own in choices]
+    if (n := math.prod(map(len, values))) > MAX_COMBINATIONS:
+        raise InputError(f"{model.name} has {n:,} combinations of choices; the limit is {MAX_COMBINATIONS:,}.")
     arrays = {
         "unit_passes": group_starts(unit[opening], n_units),
         "passes": np.column_stack([run[opening], stop, block[opening]]),
@@ -157,7 +160,7 @@ def sequences_of(model: Definition, design: Design, assignment: Assignment) -> t
         "facts": np.column_stack([unit, block, row, taught, response, number - number[run_trials[run]], item]).astype(
             int
         ),
-        "combinations": np.array(combinations, float),
+        "combinations": np.array(list(product(*values)), float),
         "chosen": np.reshape([given.get(own.name, unknown) for own in choices], (len(choices), len(unknown))).T,
     }
     sizes = design.n_categories, BIAS.name in assignment.given, int(row[used].max()) + 1, 0
