@@ -196,3 +196,19 @@ def test_factorised_similarities_and_long_sums_match_the_oracle(n_features, mode
         assert_allclose(found, oracle.probabilities(row_values(hierarchy, vectors)), rtol=0, atol=1e-9)
         assert_allclose(objective(vectors)[1], finite_differences(lambda x: objective(x)[0], vectors), 1e-5, 1e-5)
     assert (np.array(margins) == CANARY).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [("forgetting", {"traces": "every"}), ("forgetting", {}), ("exemplar", {"traces": "every", "memory": "all"})],
+)
+def test_the_limit_on_comparisons_counts_those_that_the_equations_would_make(model, options, monkeypatch):
+    trials = random_trials(np.random.default_rng(0))
+    settings = catbayes.model_settings(model, **{"traces": "latest"} | options)
+    likelihood = build_hierarchy(trials, settings).likelihood
+    made = likelihood.data.spans[likelihood.row, :, 2].sum()
+    monkeypatch.setattr("catbayes.families.similarity.memory.MAX_COMPARISONS", made)
+    build_hierarchy(trials, settings).check()
+    monkeypatch.setattr("catbayes.families.similarity.memory.MAX_COMPARISONS", made - 1)
+    with pytest.raises(catbayes.InputError, match="which is the limit"):
+        build_hierarchy(trials, settings).check()

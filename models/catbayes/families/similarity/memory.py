@@ -10,6 +10,7 @@ from catbayes.families.similarity.conventions import Conventions
 from catbayes.trials import features
 from catbayes.trials.table import codes, counts, label_codes
 
+MAX_COMPARISONS = 2_000_000_000  # of a probe with a trace, in one pass over the data
 MAX_SNAPSHOT = 50_000_000  # trials times traces in one run, where traces are taught again
 
 
@@ -100,12 +101,32 @@ def build_store(
     )
 
 
+def _too_many_comparisons(trials: pd.DataFrame, conventions: Conventions) -> bool:
+    """Counted before any memory is built, since building it is what the limit guards against."""
+    run = codes(trials, ["participant", "run"])
+    lengths = np.bincount(run)
+    if not conventions.has_exemplars or lengths @ lengths <= MAX_COMPARISONS:
+        return False
+    order = np.lexsort((trials["trial"], run))
+    run, taught = run[order], label_codes(trials, "feedback")[order]
+    stores = taught >= 0
+    if not (conventions.traces == "every" and conventions.forgets):
+        stores &= ~trials[features(trials)].iloc[order].assign(_run=run, _taught=taught).duplicated().to_numpy()
+    seen_by = lengths[run] if conventions.memory == "all" else lengths.cumsum()[run] - 1 - np.arange(len(run))
+    return bool(seen_by[stores].sum() > MAX_COMPARISONS)
+
+
 def check_memory(trials: pd.DataFrame, conventions: Conventions) -> None:
-    """Refuse tables whose memory is undefined or ambiguous under these conventions."""
+    """Refuse tables whose memory is undefined, ambiguous or too large under these conventions."""
     if conventions.memory != "all" and (counts(trials) != 1).any():
         raise InputError(
             "Column 'count' pools responses, so their order is unknown. Use memory=\"all\" (--memory all) "
             "or, if it counts something else, --ignore count."
+        )
+    if _too_many_comparisons(trials, conventions):
+        raise InputError(
+            f"One pass over these data needs more than {MAX_COMPARISONS:,} comparisons of a stimulus with a trace, "
+            "which is the limit. If the table holds several people or runs, name those columns."
         )
     if conventions.traces is None:
         taught = label_codes(trials, "feedback")

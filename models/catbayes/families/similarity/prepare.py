@@ -16,7 +16,6 @@ from catbayes.trials.feature_space import Stimuli
 from catbayes.trials.table import codes, counts, label_codes
 
 MAX_LAG = 100_000
-MAX_COMPARISONS = 2_000_000_000  # of a probe with a trace, in one pass over the data
 _MAX_TABULATED = 300  # stimuli; beyond this, equal differences are not looked for
 
 
@@ -85,7 +84,7 @@ def arrange(design: Design, conventions: Conventions, assignment: Assignment) ->
     if isinstance(conventions.prototypes, dict) and conventions.has_prototypes:
         points.append(given_prototypes(conventions.prototypes, labels, stimuli))
         prototype[:] = len(stimuli.points) + np.arange(n_categories)
-    n_points, comparisons = len(stimuli.points), 0
+    n_points = len(stimuli.points)
     own_trials = np.split(in_order, group_starts(run[in_order], run.max() + 1)[1:-1])
     for own in own_trials:
         clock[own] = trial[own] - trial[own[0]]
@@ -96,13 +95,6 @@ def arrange(design: Design, conventions: Conventions, assignment: Assignment) ->
                 "It must count trials, not time."
             )
         store = build_store(stimulus[own], taught[own], clock[own], count[own], n_categories, conventions)
-        comparisons += store.n_traces.sum() * conventions.has_exemplars
-        if comparisons > MAX_COMPARISONS:
-            raise InputError(
-                f"One pass over these data needs more than {MAX_COMPARISONS:,} comparisons of a stimulus "
-                "with a trace, which is the limit. "
-                "If the table holds several people or runs, name those columns."
-            )
         stores.append(store)
         state[own], n_items[own], n_traces[own] = store.state, store.n_items, store.n_traces
         longest_lag[own] = store.longest_lag
