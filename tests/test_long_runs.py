@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -60,8 +61,11 @@ def test_a_run_killed_at_several_points_resumes_to_the_same_numbers(quiet, tmp_p
             finally:
                 process.send_signal(stop)
                 process.send_signal(signal.SIGCONT)
+            while stop == signal.SIGINT and process.poll() is None:  # Python can drop one, and a user presses again
+                time.sleep(1)
+                process.send_signal(stop)
         wait_for(lambda: not any(map(is_running, workers)))  # noqa: B023
-        assert process.returncode not in (0, 3) and not (out / "report.html").exists()
+        assert process.returncode not in (0, 3) and not (out / "report.html").exists(), stop
         finished = {path: path.stat().st_mtime_ns for path in out.glob("*.nc")} | finished
     assert subprocess.run(command, capture_output=True).returncode == 3
     assert finished and all(path.stat().st_mtime_ns == when for path, when in finished.items())

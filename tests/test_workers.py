@@ -161,3 +161,15 @@ def test_workers_of_another_version_are_refused_whenever_they_join(cluster, tmp_
             with pytest.raises(InputError, match="Install the same one"):
                 list(run_jobs(jobs, scheduler=cluster.scheduler_address))
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_sigterm_that_arrives_in_a_finaliser_still_ends_the_run():
+    class Finalised:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="143"):
+        patch.setattr(sys, "unraisablehook", lambda _: None)
+        for _ in run_jobs({1: os.getpid, 2: os.getpid}, cores=2):
+            Finalised()

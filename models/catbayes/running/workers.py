@@ -35,13 +35,26 @@ def _end_with_parent(lifeline: Any) -> None:
 
 
 @contextmanager
-def _exit_on_sigterm() -> Iterator[None]:
-    """So that the pool is shut down in good order. A program's own handler is left in place."""
+def _exit_on_sigterm() -> Iterator[Callable[[], None]]:
+    """So that the pool is shut down in good order. A program's own handler is left in place.
+
+    Python drops an exit that is raised inside a finaliser, so this also gives a function that raises it again.
+    """
+    received: list[int] = []
+
+    def leave_if_told() -> None:
+        if received:
+            sys.exit(128 + received[0])
+
+    def handle(number: int, _: Any) -> None:
+        received.append(number)
+        leave_if_told()
+
     ours = threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
     if ours:
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        signal.signal(signal.SIGTERM, handle)
     try:
-        yield
+        yield leave_if_told
     finally:
         if ours:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -59,10 +72,11 @@ def run_in_processes[Key: Hashable, Result](
         env={"OPENBLAS_NUM_THREADS": "1"},
     )
     try:
-        with _exit_on_sigterm():
+        with _exit_on_sigterm() as leave_if_told:
             pending = {pool.submit(job): key for key, job in jobs.items()}
             for future in as_completed(pending):
                 yield pending.pop(future), future.result()
+                leave_if_told()
     except BaseException as error:
         pool.shutdown(wait=False, kill_workers=True)
         if isinstance(error, TerminatedWorkerError):
