@@ -103,7 +103,7 @@ def test_lanes_are_independent_and_any_gradient_is_right(case):
     together = likelihood.probabilities(0, vectors[:, 0])
     alone = [likelihood.probabilities(0, vector[None])[..., 0] for vector in vectors[:, 0]]
     assert_allclose(together, np.stack(alone, axis=-1), rtol=0, atol=1e-13)
-    if not likelihood.one_lane:
+    if likelihood.smooth:
         x, choices = np.split(vectors[0], [likelihood.size], axis=1)
         total, gradient = likelihood.objective(vectors[0])
         p = likelihood.mean_probabilities(vectors[:1])[np.arange(len(case.trials)), case.trials["response"].cat.codes]

@@ -64,9 +64,8 @@ def test_alcove_as_a_user_would_write_it(reference, example, number):
 def test_the_rational_models_density(reference):
     for row in reference("rational_density_expected").fillna("").itertuples():
         members = np.array(str(row.members).split(), float)
-        mean = members.mean() if len(members) else 0.0
         prior = row.mu0, row.sigma0, row.kappa0, row.nu0
-        found = student_density(row.x, len(members), mean, ((members - mean) ** 2).sum(), prior)
+        found = student_density(row.x, len(members), members.sum(), (members**2).sum(), prior)
         assert found == pytest.approx(row.density, abs=1e-10)
 
 

@@ -10,6 +10,7 @@ from .errors import InputError as InputError
 from .evaluation.classification import classify as classify
 from .evaluation.comparison import compare as compare
 from .evaluation.random_effects import model_frequencies as model_frequencies
+from .families.defined.masks import at_least as at_least
 from .families.defined.model import define_model as define_model
 from .families.parameters import Parameter as Parameter
 from .inference.convergence import convergence_table as convergence_table

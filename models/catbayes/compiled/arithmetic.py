@@ -1,7 +1,7 @@
 """The operators and functions of Lanes and Duals, each with its derivative.
 
-Python's own mean what they do for floats, and none turns a NaN into a number. There are no comparisons, as eight
-lanes may disagree: code that branches on one of these numbers fails to compile, which is the signal to use floats.
+Python's own mean what they do for floats, and none turns a NaN into a number. A comparison gives 1 or 0 in each lane.
+As lanes may disagree, code that branches on one of these numbers fails to compile, which is the signal to use floats.
 """
 
 import math
@@ -19,6 +19,8 @@ from catbayes.compiled import vector_math as vm
 from catbayes.compiled.simd import PLAIN, Number, NumberType, join, split
 
 _FUSE = ("contract",)
+COMPARISONS = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">="}
+COMPARISONS |= {operator.eq: "==", operator.ne: "!="}
 
 
 class _Code:
@@ -129,6 +131,10 @@ def _minimum(a: _Code, da: _Slope, b: _Code, db: _Slope) -> _Parts:
     return b.where("uno", 0, b, b.where("<", a, b, a)), (da or db) and b.where("<", a, db, da)
 
 
+def _comparison(test: str) -> Callable[..., _Parts]:
+    return lambda a, da, b, db: (a.where("uno", b, math.nan, a.where(test, b, 1.0, None)), None)
+
+
 def _power(a: _Code, da: _Slope, b: _Code, db: _Slope) -> _Parts:
     logarithm = a.builtin("fabs").apply(vm.log)
     size, half = (b * logarithm).apply(vm.exp), b * 0.5
@@ -213,6 +219,7 @@ _RULES: dict[Callable[..., _Parts], list[Any]] = {
     _larger: [larger],
     _maximum: [maximum, np.maximum],
     _minimum: [minimum, np.minimum],
+    **{_comparison(test): [function] for function, test in COMPARISONS.items()},
     _hypot: [math.hypot, np.hypot],
     _atan2: [math.atan2, np.arctan2],
     lambda a, da: (-a, da and -da): [operator.neg],

@@ -67,7 +67,8 @@ class Likelihood:
     """
 
     n_choices = 1
-    one_lane = False  # it runs on plain floats, and has no gradient
+    one_lane = False  # it runs on plain floats
+    smooth = True  # it has a gradient, and no jumps that the gradient would miss
     remark = ""  # on how it was compiled
     scratch: int  # numbers in the workspace, after the probabilities
     products: np.ndarray  # about how many multiplications a pass over each unit takes
@@ -214,12 +215,12 @@ class Likelihood:
             return losses.losses_at(self.model(), unit, choice, kind, weights, self.split(x)[0], work)
 
     def objective(
-        self, vectors: np.ndarray, kind: int = LOG_LIKELIHOOD, weights: np.ndarray = NO_WEIGHTS, first: int = 0
+        self, vectors: np.ndarray, kind: int = LOG_LIKELIHOOD, weights: np.ndarray = NO_WEIGHTS
     ) -> tuple[float, np.ndarray]:
-        """The summed loss of consecutive units, and its gradient in each one's vector."""
+        """The summed loss of all units, and its gradient in each one's vector."""
         with self._working(True) as work:
             x = np.array(vectors, float, order="C")
-            return losses.objectives(self.model(True), first, self.split(x)[1], kind, weights, x, work)
+            return losses.objectives(self.model(True), 0, self.split(x)[1], kind, weights, x, work)
 
     def draw_choices(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Each combination (draws, units) from its posterior given the coordinates (draws, units, coordinates)."""

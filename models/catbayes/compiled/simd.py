@@ -130,6 +130,18 @@ def lane_max(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
+def highest(typing: Any, number: Any) -> Any:
+    """The largest value in any lane that is not NaN, and at least zero."""
+
+    def lower(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
+        value, zero = split(context, builder, number, args[0])[0], vm.constant(0.0)
+        known = builder.select(builder.fcmp_ordered(">", value, zero), value, zero)
+        return _across_lanes("fmax")[1](context, builder, None, [known])
+
+    return types.float64(number), lower
+
+
+@intrinsic
 def short_loop(typing: Any) -> Any:
     """Call inside a loop of a few turns. An empty instruction stops LLVM from unrolling it for long runs."""
 

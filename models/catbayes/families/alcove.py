@@ -6,15 +6,32 @@ from typing import Any
 from catbayes.families.defined.model import define_model
 from catbayes.families.parameters import Parameter
 
+_FEW = 32  # with up to this many items, their differences are worked out only once
 
-def _activate(p: Any, state: Any, x: Any, nodes: Any, n_nodes: int, run: Any) -> None:
-    for j in range(n_nodes):
+
+def _n_rows(run: Any) -> Any:
+    return 1 + run.n_items * (run.n_items <= _FEW)
+
+
+def _find_gaps(gap: Any, x: Any, run: Any) -> None:
+    for m in range(run.n_features):
+        for j in range(run.n_items):
+            gap[j, m] = 1.0 * (run.items[j, m] != x[m]) if run.is_text[m] else abs(run.items[j, m] - x[m])
+
+
+def _row(item: int, run: Any) -> Any:
+    """Of `state.gap`. The first is for any stimulus that has none of its own."""
+    return (item + 1) * (run.n_items <= _FEW)
+
+
+def _activate(p: Any, state: Any, gap: Any, run: Any) -> None:
+    for j in range(run.n_items):
         distance = 0.0
-        for m in range(len(x)):
-            gap = 1.0 * (nodes[j, m] != x[m]) if run.is_text[m] else abs(nodes[j, m] - x[m])
-            state.gap[j, m] = gap
-            distance += state.attention[m] * gap
-        state.activation[j] = math.exp(-p.sensitivity * distance)
+        for m in range(run.n_features):
+            distance += state.attention[m] * gap[j, m]
+        state.activation[j] = -p.sensitivity * distance
+    for j in range(run.n_items):
+        state.activation[j] = math.exp(state.activation[j])
 
 
 def start(p: Any, state: Any, run: Any) -> None:
@@ -22,33 +39,24 @@ def start(p: Any, state: Any, run: Any) -> None:
         state.attention[m] = p.attention[m]
     # A relative rate is divided by the largest summed squared activation, so that it starts stable on any design.
     state.strongest = 1.0
-    for i in range(run.n_items if run.options.rate == "relative" else 0):
-        _activate(p, state, run.items[i], run.items, run.n_items, run)
-        strength = 0.0
-        for j in range(run.n_items):
-            strength += state.activation[j] ** 2
-        state.strongest = max(state.strongest, strength)
-    for j in range(run.n_items if run.options.nodes == "all" else 0):
-        _add_node(state, run, j)
-
-
-def _add_node(state: Any, run: Any, item: int) -> None:
-    j = int(state.n_nodes)
-    for m in range(run.n_features):
-        state.node[j, m], state.gap[j, m] = run.items[item, m], 0
-    state.n_nodes, state.has_node[item], state.activation[j] = j + 1, 1, 1
-
-
-def _n_nodes(state: Any, run: Any) -> Any:
-    return run.n_items if run.options.nodes == "all" else min(int(state.n_nodes), run.n_items)
+    for i in range(run.n_items):
+        _find_gaps(state.gap[_row(i, run)], run.items[i], run)
+        if run.options.rate == "relative":
+            _activate(p, state, state.gap[_row(i, run)], run)
+            strength = 0.0
+            for j in range(run.n_items):
+                strength += state.activation[j] ** 2
+            state.strongest = max(state.strongest, strength)
 
 
 def choose(p: Any, state: Any, trial: Any, evidence: Any) -> None:
-    n_nodes = _n_nodes(state, trial.run)
-    _activate(p, state, trial.x, state.node, n_nodes, trial.run)
+    run = trial.run
+    if _row(trial.item, run) == 0:
+        _find_gaps(state.gap[0], trial.x, run)
+    _activate(p, state, state.gap[_row(trial.item, run)], run)
     for k in range(len(evidence)):
         output = 0.0
-        for j in range(n_nodes):
+        for j in range(run.n_items):
             output += state.weight[k, j] * state.activation[j]
         if trial.run.options.choice == "background":
             state.output[k] = max(output, 0)
@@ -58,25 +66,25 @@ def choose(p: Any, state: Any, trial: Any, evidence: Any) -> None:
 
 
 def learn(p: Any, state: Any, trial: Any, taught: int) -> None:
-    run, error, blame = trial.run, state.error, state.blame
-    if not state.has_node[trial.item]:
-        _add_node(state, run, trial.item)
+    run, error, blame, gap = trial.run, state.error, state.blame, state.gap[_row(trial.item, trial.run)]
+    state.seen[trial.item] = 1
     for k in range(len(error)):
         error[k] = (1 if k == taught else 0 if run.options.choice == "background" else -1) - state.output[k]
         if run.options.teacher == "humble":  # an output that is beyond its target is no error
             error[k] = max(error[k], 0) if k == taught else min(error[k], 0)
-    n_nodes, rate = _n_nodes(state, run), p.learning_rate / state.strongest
-    for j in range(n_nodes):
-        back = 0.0
+    rate = p.learning_rate / state.strongest
+    for j in range(run.n_items):
+        # A node that is not there yet learns nothing, so its weights stay at zero.
+        back, activation = 0.0, state.activation[j] * (state.seen[j] if run.options.nodes == "seen" else 1.0)
         for k in range(len(error)):
             back += error[k] * state.weight[k, j]
-            state.weight[k, j] += rate * state.activation[j] * error[k]
-        blame[j] = back * state.activation[j]
+            state.weight[k, j] += rate * activation * error[k]
+        blame[j] = back * activation
     mean = total = 0.0
     for m in range(len(trial.x)):
         slope = 0.0
-        for j in range(n_nodes):
-            slope += blame[j] * state.gap[j, m]
+        for j in range(run.n_items):
+            slope += blame[j] * gap[j, m]
         state.attention[m] -= p.attention_rate * p.sensitivity * slope
         mean += p.attention_rate * p.sensitivity * slope / len(trial.x) if run.options.attention_sum == "one" else 0.0
     for m in range(len(trial.x)):
@@ -111,11 +119,10 @@ ALCOVE = define_model(
     state={
         "attention": "feature",
         "weight": ("category", "item"),
-        "node": ("item", "feature"),
-        "gap": ("item", "feature"),
-        **dict.fromkeys(["activation", "blame", "has_node"], "item"),
+        "gap": (_n_rows, "item", "feature"),
+        **dict.fromkeys(["activation", "blame", "seen"], "item"),
         **dict.fromkeys(["output", "error"], "category"),
-        **dict.fromkeys(["n_nodes", "strongest"], ()),
+        "strongest": (),
     },
     shown="attention",
     start=start,

@@ -8,13 +8,8 @@ from itertools import combinations
 from typing import Any
 
 from catbayes.families.defined.model import define_model
+from catbayes.families.helpers import share_of_range
 from catbayes.families.parameters import Parameter
-
-
-def _position(trial: Any, m: int) -> Any:
-    """From 0 to 1."""
-    span = trial.run.high[m] - trial.run.low[m]
-    return (trial.x[m] - trial.run.low[m]) / span if span > 0 else 0.5
 
 
 def _above(z: Any, run: Any) -> Any:
@@ -25,21 +20,25 @@ def _above(z: Any, run: Any) -> Any:
 
 
 def choose_by_one(p: Any, state: Any, trial: Any, evidence: Any) -> None:
-    z = p.side * (_position(trial, p.feature) - p.criterion) / p.noise
+    z = p.side * (share_of_range(trial.x, p.feature, trial.run, 0.5) - p.criterion) / p.noise
     evidence[0], evidence[1] = math.log(_above(-z, trial.run)), math.log(_above(z, trial.run))
 
 
 def choose_by_both(p: Any, state: Any, trial: Any, evidence: Any) -> None:
     first, second = divmod(p.pair, len(trial.x))
-    inside = _above(p.first_side * (_position(trial, first) - p.first_criterion) / p.noise, trial.run)
-    inside *= _above(p.second_side * (_position(trial, second) - p.second_criterion) / p.noise, trial.run)
+    inside = _above(
+        p.first_side * (share_of_range(trial.x, first, trial.run, 0.5) - p.first_criterion) / p.noise, trial.run
+    )
+    inside *= _above(
+        p.second_side * (share_of_range(trial.x, second, trial.run, 0.5) - p.second_criterion) / p.noise, trial.run
+    )
     evidence[p.corner], evidence[1 - p.corner] = math.log(max(inside, 1e-300)), math.log(max(1 - inside, 1e-300))
 
 
 def choose_by_sum(p: Any, state: Any, trial: Any, evidence: Any) -> None:
     z = p.offset
     for m in range(len(trial.x)):
-        z += p.weight[m] * (_position(trial, m) - 0.5)
+        z += p.weight[m] * (share_of_range(trial.x, m, trial.run, 0.5) - 0.5)
     evidence[0], evidence[1] = math.log(_above(-z, trial.run)), math.log(_above(z, trial.run))
 
 

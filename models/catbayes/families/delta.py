@@ -3,6 +3,7 @@
 from typing import Any
 
 from catbayes.families.defined.model import define_model
+from catbayes.families.helpers import share_of_range
 from catbayes.families.parameters import Parameter
 
 
@@ -16,16 +17,11 @@ def _n_cues(run: Any) -> Any:
     return total
 
 
-def _share(x: Any, m: int, run: Any) -> Any:
-    """A number is this much its feature's highest value, and for the rest its lowest."""
-    return (x[m] - run.low[m]) / (run.high[m] - run.low[m]) if run.high[m] > run.low[m] else 0.0
-
-
 def _overlap(x: Any, y: Any, run: Any) -> Any:
     """How many configural cues two stimuli share: one for each set of features on which they match."""
     total = 1.0
     for m in range(len(x)):
-        a, b = _share(x, m, run), _share(y, m, run)
+        a, b = share_of_range(x, m, run), share_of_range(y, m, run)
         total *= 1 + ((x[m] == y[m]) if run.is_text[m] else a * b + (1 - a) * (1 - b))
     return total - 1 + run.options.constant
 
@@ -42,8 +38,8 @@ def _find_cues(x: Any, run: Any, cue: Any) -> None:
         elif run.is_text[m] and run.n_values[m] > 2:
             for value in range(run.n_values[m]):
                 cue[i], i = x[m] == value, i + 1
-        else:
-            cue[i], cue[i + 1], i = 1 - _share(x, m, run), _share(x, m, run), i + 2
+        else:  # a number is partly its feature's lowest value, and partly its highest
+            cue[i], cue[i + 1], i = 1 - share_of_range(x, m, run), share_of_range(x, m, run), i + 2
     if run.options.constant:
         cue[i] = 1
 

@@ -1,12 +1,15 @@
-"""SUSTAIN, under supervision: a new cluster is recruited whenever the nearest one has the wrong label."""
+"""SUSTAIN, under supervision: a new cluster is recruited whenever the nearest one has the wrong label.
+
+It decides by multiplying with 1 or 0, and never by branching, so that it runs eight parameter vectors at a time.
+"""
 
 import math
 from typing import Any
 
+from catbayes.families.defined.masks import at_least
 from catbayes.families.defined.model import define_model
+from catbayes.families.helpers import mark_best, marked, share_of_range
 from catbayes.families.parameters import Parameter
-
-_TIE = 1 + 1e-12  # rounding must not decide between clusters that are equally near
 
 
 def _width(run: Any) -> Any:
@@ -31,74 +34,73 @@ def _place(state: Any, trial: Any) -> None:
         elif low >= 0 and low + span <= 1 and span >= 0.5 and run.n_values[m] == 0:
             state.x[i], i = trial.x[m], i + 1
         else:
-            state.x[i], i = (trial.x[m] - low) / span if span > 0 else 0.0, i + 1
+            state.x[i], i = share_of_range(trial.x, m, run), i + 1
 
 
-def _distance(state: Any, j: int, m: int) -> Any:
-    i = int(state.column[m])
-    return abs(state.x[i] - state.position[j, i])
-
-
-def _output(p: Any, state: Any, winner: int) -> Any:
+def _output(p: Any, state: Any, n: int) -> Any:
     """The winner's activation, less what its competitors take."""
-    own, total = max(state.activation[winner], 1e-300), 0.0
-    for j in range(int(state.n_clusters)):
-        total += 1.0 if j == winner else min(state.activation[j] / own, 1.0) ** p.competition
+    own, total = max(marked(state.activation, n, state.wins), 1e-300), 1.0
+    for j in range(n):
+        ratio = min(max(state.activation[j] / own, 1e-300), 1.0)
+        total += (state.exists[j] - state.wins[j]) * math.exp(p.competition * math.log(ratio))
     return own / total
 
 
 def choose(p: Any, state: Any, trial: Any, evidence: Any) -> None:
     _place(state, trial)
-    sharpest, total, winner = max(state.tuning), 0.0, 0
+    sharpest, total, n = max(state.tuning), 0.0, at_least(state.n_clusters)
     for m in range(len(trial.x)):
         state.attention[m] = (state.tuning[m] / sharpest) ** p.focus
         total += state.attention[m]
+    for j in range(n):
+        state.activation[j] = 0
     for m in range(len(trial.x)):
         state.attention[m] /= total
-    for j in range(int(state.n_clusters)):
-        activation = 0.0
-        for m in range(len(trial.x)):
-            distance = _distance(state, j, m)
-            activation += state.attention[m] * (math.exp(-state.tuning[m] * distance) if distance else 1.0)
-        state.activation[j] = activation
-        winner = j if activation > _TIE * state.activation[winner] else winner
-    state.winner = winner
-    if state.n_clusters:
-        state.output = _output(p, state, winner)
-        for k in range(len(evidence)):
-            evidence[k] = p.decisiveness * state.output * state.weight[winner, k]
+        i, attention, tuning = int(state.column[m]), state.attention[m], state.tuning[m]
+        for j in range(n):
+            state.activation[j] += (
+                state.exists[j] * attention * math.exp(-tuning * abs(state.x[i] - state.position[i, j]))
+            )
+    mark_best(state.activation, n, state.wins)
+    state.output = _output(p, state, n)
+    for k in range(len(evidence)):
+        evidence[k] = p.decisiveness * state.output * marked(state.weight[k], n, state.wins)
 
 
-def _recruit(state: Any, taught: int) -> int:
+def _recruit(state: Any, taught: int, wrong: Any) -> None:
     """Where one item has two labels, a cluster that is already there serves again."""
-    n = int(state.n_clusters)
-    for j in range(n):
-        if state.label[j] == taught and state.activation[j] * _TIE >= 1:
-            differs = False
-            for i in range(len(state.x)):
-                differs |= state.position[j, i] != state.x[i]
-            if not differs:
-                return j
-    for i in range(len(state.x)):
-        state.position[n, i] = state.x[i]
-    state.n_clusters, state.label[n], state.activation[n] = n + 1, taught, 1
-    return n
+    wanted = wrong
+    for j in range(at_least(state.n_clusters) + 1):
+        new, same = wanted * (state.n_clusters == j), wanted * state.label[taught, j]
+        for i in range(len(state.x)):
+            same *= state.position[i, j] == state.x[i]
+            state.position[i, j] += new * state.x[i]
+        state.wins[j] = (1 - wrong) * state.wins[j] + same + new
+        state.label[taught, j] += new
+        state.exists[j] += new
+        state.activation[j] += new
+        state.n_clusters += new
+        wanted = wanted - same - new
 
 
 def learn(p: Any, state: Any, trial: Any, taught: int) -> None:
-    winner = int(state.winner)
-    if state.n_clusters == 0 or state.label[winner] != taught:
-        winner = _recruit(state, taught)
-        state.output = _output(p, state, winner)
+    wrong = 1 - marked(state.label[taught], at_least(state.n_clusters), state.wins)
+    if at_least(wrong):
+        _recruit(state, taught, wrong)
+        state.output = _output(p, state, at_least(state.n_clusters))
+    n = at_least(state.n_clusters)
     for k in range(trial.run.n_categories):
-        output = state.output * state.weight[winner, k]
-        error = max(1 - output, 0) if k == taught else min(-output, 0)
-        state.weight[winner, k] += p.learning_rate * error * state.output
+        output = state.output * marked(state.weight[k], n, state.wins)
+        step = p.learning_rate * (max(1 - output, 0) if k == taught else min(-output, 0)) * state.output
+        for j in range(n):
+            state.weight[k, j] += state.wins[j] * step
     for m in range(len(trial.x)):
-        spread = state.tuning[m] * _distance(state, winner, m)
-        state.tuning[m] += p.learning_rate * (math.exp(-spread) if spread else 1.0) * (1 - spread)
+        i = int(state.column[m])
+        spread = state.tuning[m] * abs(state.x[i] - marked(state.position[i], n, state.wins))
+        state.tuning[m] += p.learning_rate * math.exp(-spread) * (1 - spread)
     for i in range(len(state.x)):
-        state.position[winner, i] += p.learning_rate * (state.x[i] - state.position[winner, i])
+        for j in range(n):
+            state.position[i, j] += state.wins[j] * p.learning_rate * (state.x[i] - state.position[i, j])
 
 
 SUSTAIN = define_model(
@@ -113,12 +115,12 @@ SUSTAIN = define_model(
         Parameter("learning_rate", "how fast clusters, tunings and weights change", "logit", prior=(-2.3, 1)),
     ],
     state={
-        "position": ("trial", _width),
-        "weight": ("trial", "category"),
+        "position": (_width, "trial"),
+        **dict.fromkeys(["weight", "label"], ("category", "trial")),
         "x": (_width,),
-        **dict.fromkeys(["label", "activation"], "trial"),
+        **dict.fromkeys(["exists", "wins", "activation"], "trial"),
         **dict.fromkeys(["tuning", "attention", "column"], "feature"),
-        **dict.fromkeys(["n_clusters", "winner", "output"], ()),
+        **dict.fromkeys(["n_clusters", "output"], ()),
     },
     shown=["n_clusters", "attention"],
     start=start,

@@ -1,7 +1,7 @@
 """Minimise one unit's loss from many starts.
 
-With a gradient, each start gets a quick compiled descent, and SLSQP finishes the best. A model that branches has
-none, and its loss may jump, so its starts evolve together by differential evolution (Storn and Price, 1997).
+With a gradient, each start gets a quick compiled descent, and SLSQP finishes the best. Where a model's loss may
+jump, its starts evolve together by differential evolution (Storn and Price, 1997).
 """
 
 from typing import NamedTuple
@@ -138,7 +138,7 @@ class Minimiser:
         self.sign = -1.0 if kind == LOG_LIKELIHOOD else 1.0
         self.n_responses = np.add.reduceat(likelihood.row_responses.sum(axis=1), likelihood.unit_rows[:-1])
         self.weights = _stimulus_shares(likelihood) if kind == SSE else NO_WEIGHTS
-        self.smooth = likelihood.size > 0 and not likelihood.one_lane
+        self.smooth = likelihood.size > 0 and likelihood.smooth
         self.model, self.work = likelihood.model(self.smooth), likelihood.workspace(self.smooth)
         self.span = region.high - region.low  # SLSQP sees every coordinate on a range of one
         sums = np.array([[a <= i < b for i in range(len(self.span))] for a, b in region.simplexes], float)

@@ -35,7 +35,7 @@ class Responses:
         return np.concatenate([own.predictions(own.model(), u, x[None]) for u, x in enumerate(vectors)])[self.row, :, 0]
 
     def require_gradient(self) -> None:
-        if self.likelihood.one_lane:  # PyMC then picks a sampler that needs none
+        if not self.likelihood.smooth:  # PyMC then picks a sampler that needs none
             raise NotImplementedError(self.likelihood.remark)
 
 
@@ -122,7 +122,7 @@ class Total(_LikelihoodOp):
 def fuse_log_likelihood(graph: Any, node: Any) -> list[Any] | None:
     if isinstance(node.op, Sum):
         source = node.inputs[0].owner
-        fusable = source and isinstance(source.op, Pointwise) and not source.op.responses.likelihood.one_lane
+        fusable = source and isinstance(source.op, Pointwise) and source.op.responses.likelihood.smooth
         if fusable and node.outputs[0].ndim == 0:
             return [Total(source.op.responses).make_node(*source.inputs).outputs[0]]
         return None

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from numba.core.compiler_lock import global_compiler_lock
 
-from catbayes.compiled.jit import code_folder, inline, routine, source_digest
+from catbayes.compiled.jit import code_folder, inline, routine
 from catbayes.compiled.pointers import Binding
 from catbayes.compiled.simd import after, at, dual, lanes, numbers
 from catbayes.compiled.vector_math import WIDTH
@@ -31,6 +31,7 @@ class Plan(NamedTuple):
     on_floats: bool = False
     allocates: bool = False  # the model makes arrays or lists of its own
     dependent: tuple[str, ...] = ()  # the states that depend on parameters. The others are plain floats
+    jumps: bool = False  # it compares such values, so a gradient would mislead
     reason: str = ""  # why it runs on floats
 
 
@@ -75,7 +76,7 @@ class Compiler:
         self._files: set[str] = set()
 
     def _tag(self, *more: Any) -> str:
-        return hashlib.sha256(repr([self.key, source_digest(__name__), more]).encode()).hexdigest()[:20]
+        return hashlib.sha256(repr([self.key, code_folder(__name__).name, more]).encode()).hexdigest()[:20]
 
     def _records(self, plan: Plan) -> Iterator[str]:
         """The source of the functions that make `p`, `state`, `trial` and `run`.
@@ -123,9 +124,9 @@ class Compiler:
         yield f" return Run({n_categories}, m, n, length, items, *about, Options({values}))"
 
     def _function(self, plan: Plan, zero_of: Any, watching: bool) -> Any:
-        model, tag = self.model, self._tag(plan[:3], zero_of.__name__, watching, self.sizes)
+        model, tag = self.model, self._tag(plan[:-1], zero_of.__name__, watching, self.sizes)
         singles = {name for name, shape in model.state.items() if not shape}
-        snapshot = Snapshot(lambda own: compiled(own, tag, plan.allocates, singles, self.words), BUILTINS)
+        snapshot = Snapshot(lambda own: compiled(own, tag, plan.allocates, plan.jumps, singles, self.words), BUILTINS)
         steps = {name: snapshot.copy(model.steps[name]) if name in model.steps else _nothing for name in STEPS}
         self._files = {Path(own.__code__.co_filename).name for own in snapshot.originals}
         fields = {"P": model.parameters, "State": model.state, "Trial": [*TRIAL_FIELDS, *model.covariates]}
@@ -144,7 +145,7 @@ class Compiler:
         return routine(function, plan.allocates)
 
     def _bound(self, plan: Plan, zero_of: Any, data: tuple, watching: bool = False) -> Binding:
-        key = self._tag(plan[:3], zero_of.__name__, watching, self.sizes)
+        key = self._tag(plan[:-1], zero_of.__name__, watching, self.sizes)
         function = _FUNCTIONS.get(key) or self._function(plan, zero_of, watching)
         binding = Binding(function, data)
         _FUNCTIONS[key] = function
@@ -163,6 +164,8 @@ class Compiler:
             except Exception as error:  # numba's own share no base class
                 if not plan.on_floats and (new := StateArray.promoted & set(self.model.state) - set(plan.dependent)):
                     plan = plan._replace(dependent=tuple(sorted({*plan.dependent, *new})))
+                elif not plan.on_floats and not plan.jumps and BRANCHES in str(error):
+                    plan = plan._replace(jumps=True)
                 elif not plan.on_floats:
                     plan = Plan(on_floats=True, reason=self._why_floats(error))
                 elif not plan.allocates:
@@ -180,8 +183,8 @@ class Compiler:
         """Failed attempts are slow, so what worked is kept beside the machine code."""
         path = code_folder(stepping.__name__) / f"{self._tag()}.json"
         with suppress(OSError, ValueError):
-            on_floats, allocates, dependent, reason = json.loads(path.read_bytes())
-            return Plan(on_floats, allocates, tuple(dependent), reason)
+            on_floats, allocates, dependent, jumps, reason = json.loads(path.read_bytes())
+            return Plan(on_floats, allocates, tuple(dependent), jumps, reason)
         with global_compiler_lock:
             plan = self._search(data)
         with suppress(OSError):

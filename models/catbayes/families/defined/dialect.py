@@ -1,5 +1,6 @@
 """How a user's functions are compiled: checked indices, no NaN lost in a comparison, and states as attributes."""
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -15,15 +16,16 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import models, overload, register_model
 from numba.np.arrayobj import populate_array
 
-from catbayes.compiled.arithmetic import maximum, minimum
+from catbayes.compiled.arithmetic import COMPARISONS, maximum, minimum
 from catbayes.compiled.jit import INTERNAL
 from catbayes.compiled.pointers import give_up_if
-from catbayes.compiled.simd import NumberType, intrinsic
+from catbayes.compiled.simd import NumberType, highest, intrinsic
+from catbayes.families.defined.masks import at_least
 
 _UNCHECKED = ("flat", "ctypes")  # numba does not check these against an array's bounds
 _DECISIONS = {"lt", "le", "gt", "ge", "eq", "ne", "not_", "bool", "int", "round", "floor", "ceil", "argmax", "argmin"}
 _DECISIONS |= {"argsort", "fmax", "fmin", "nan_to_num"}
-_RULES = "__catbayes__"  # in a compiled function's globals: its single-number states, and its options' words
+_RULES = "__catbayes__"  # in a compiled function's globals: its single-number states, its options' words, and `jumps`
 
 
 class StateArray(types.Array):
@@ -125,6 +127,17 @@ def _deciding(value: Any) -> Any:
 
 
 @_typed_as
+def _comparing(value: Any) -> Any:
+    """The same before a comparison, in a model that may jump. Our own numbers keep a NaN through one."""
+    return (lambda value: None) if isinstance(value, NumberType) else lambda value: _deciding(value)
+
+
+@overload(at_least, strict=False, jit_options={"forceinline": True})
+def _at_least(count: Any) -> Any:
+    return lambda count: math.ceil(min(highest(count), 1e18))
+
+
+@_typed_as
 def _summed(values: Any) -> Any:
     def of_any(values: Any) -> Any:
         total = 0
@@ -180,7 +193,7 @@ def _decided_on(value: Any, function: Any) -> list[Any]:
 
 def _rewritten(statement: Any, block: Any, function: Any) -> Any:
     """Whatever must come before it is added to the block."""
-    (singles, words), loc = function.func_id.func.__globals__[_RULES], statement.loc
+    (singles, words, jumps), loc = function.func_id.func.__globals__[_RULES], statement.loc
     value = getattr(statement, "value", None)
 
     def stored(value: Any) -> Any:
@@ -204,8 +217,9 @@ def _rewritten(statement: Any, block: Any, function: Any) -> Any:
     elif isinstance(value, ir.Expr) and value.op == "getattr" and value.attr in singles:
         statement.value = called(_read, stored(value))
     elif isinstance(value, ir.Expr):
+        guard = _comparing if jumps and value.op == "binop" and value.fn in COMPARISONS else _deciding
         for variable in _decided_on(value, function):
-            stored(called(_deciding, variable))
+            stored(called(guard, variable))
     return statement
 
 
@@ -217,9 +231,12 @@ class _Compiler(compiler.CompilerBase):
         return [passes]
 
 
-def compiled(function: FunctionType, tag: str, allocates: bool, singles: set[str], words: Mapping[str, int]) -> Any:
-    """`tag` keeps its machine code apart from that of other functions of its name."""
-    function.__qualname__, function.__globals__[_RULES] = f"{function.__name__}_{tag}", (singles, words)
+def compiled(
+    function: FunctionType, tag: str, allocates: bool, jumps: bool, singles: set[str], words: Mapping[str, int]
+) -> Any:
+    """`tag` keeps its machine code apart from that of other functions of its name. With `jumps`, it may compare
+    values that depend on parameters."""
+    function.__qualname__, function.__globals__[_RULES] = f"{function.__name__}_{tag}", (singles, words, jumps)
     function.__module__ = __name__  # numba imports this to load the code from its cache
     options: Any = {"forceinline": True, "boundscheck": True, "pipeline_class": _Compiler, "_nrt": allocates}
     return numba.njit(**INTERNAL, **options)(function)

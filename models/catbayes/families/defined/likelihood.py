@@ -60,9 +60,14 @@ class DefinedLikelihood(Likelihood):
         return self.plan.on_floats
 
     @property
+    def smooth(self) -> bool:  # type: ignore[override]
+        return not (self.plan.on_floats or self.plan.jumps)
+
+    @property
     def remark(self) -> str:  # type: ignore[override]
         if not self.plan.on_floats:
-            return "Compiled for eight parameter vectors at once, with exact gradients."
+            how = "with exact gradients" if self.smooth else "without gradients, since its comparisons make it jump"
+            return f"Compiled for eight parameter vectors at once, {how}."
         return f"Compiled for one parameter vector at a time, without gradients, since {self.plan.reason}"
 
     def bind(self, gradient: bool) -> Binding:
@@ -96,6 +101,13 @@ class DefinedLikelihood(Likelihood):
                 )
         for unit in range(self.n_units if len(vectors) > 1 else 0):
             self.probabilities(unit, vectors[:, unit])
+        for unit in units:
+            alone = np.concatenate([self.probabilities(unit, vector) for vector in vectors[:, unit, None]], axis=-1)
+            if np.abs(self.probabilities(unit, vectors[:, unit]) - alone).max() > 1e-6:
+                raise InputError(
+                    f"The {self.defined.name} model's probabilities depend on which other parameter values are run "
+                    "beside it. In a loop up to `at_least(count)`, the turns beyond `count` must change nothing."
+                )
 
     def _is_unstable(self, unit: int, vector: np.ndarray, python: np.ndarray, row: int) -> bool:
         """Whether rounding alone can change this row, as where a learner diverges or breaks a tie."""
@@ -133,10 +145,11 @@ class DefinedLikelihood(Likelihood):
         return np.stack(list(self._watched(unit, vectors, _NO_WATCH._replace(uniforms=uniforms), draw)), axis=-1)
 
     def _element_labels(self, name: str, run: Any, shape: tuple[int, ...]) -> list[str]:
-        items = [f"({', '.join(f'{x:g}' for x in item)})" for item in run.items]
-        named = {"item": items, "feature": self._design.features, "category": self._design.categories}
+        items = (f"({', '.join(f'{x:g}' for x in item)})" for item in run.items)
+        named: dict[Any, Any] = {"item": list(items) if "item" in self.defined.state[name] else []}
+        named |= {"feature": self._design.features, "category": self._design.categories}
         dimensions = zip(self.defined.state[name], shape, strict=True)
-        return [", ".join(own) for own in product(*(named.get(d, map(str, range(1, n + 1))) for d, n in dimensions))]  # type: ignore[arg-type]
+        return [", ".join(own) for own in product(*(named.get(d, map(str, range(1, n + 1))) for d, n in dimensions))]
 
     def states(self, name: str, vectors: np.ndarray) -> Iterator[tuple[np.ndarray, list[str], np.ndarray]]:
         choose("state", name, list(self.defined.state))

@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator, Mapping
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+from catbayes.families.defined.masks import at_least
+
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "pandas", "numba"} - {"__main__"}
 
 
@@ -30,6 +32,8 @@ def _globals_read(code: CodeType) -> list[str]:
 def _is_users(value: Any) -> bool:
     if isinstance(value, ModuleType):
         return value.__name__ != "catbayes" and value.__name__.partition(".")[0] not in _LIBRARIES
+    if value is at_least:  # it has compiled forms of its own
+        return False
     return isinstance(value, FunctionType) and (value.__module__ or "").partition(".")[0] not in _LIBRARIES
 
 
