@@ -78,6 +78,20 @@ def lanes(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def in_pairs(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Four floats, each in two neighbouring lanes."""
+
+    def lower(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
+        result = vm.broadcast(builder, args[0])
+        for pair in (1, 2, 3):
+            mask = ir.Constant(ir.VectorType(ir.IntType(1), WIDTH), [lane // 2 == pair for lane in range(WIDTH)])
+            result = builder.select(mask, vm.broadcast(builder, args[pair]), result)
+        return result
+
+    return LANES(*[types.float64] * 4), lower
+
+
+@intrinsic
 def dual(typing: Any, value: Any) -> Any:
     """A float whose derivatives are zero."""
     return DUAL(types.float64), _lower_constant

@@ -8,15 +8,25 @@ from catbayes.inference.mcmc.proposals.directions import slow_directions
 from catbayes.inference.mcmc.proposals.fitting import Reference
 from catbayes.inference.mcmc.proposals.surrogates import FIRST_DRAWS, fit_surrogates
 from catbayes.inference.mcmc.state import CHAINS, Draws, flattened, thinned
-from catbayes.inference.mcmc.tuning import reference_for, share_joint_moves, share_proposals
+from catbayes.inference.mcmc.sweeps import REDRAW_RATE
+from catbayes.inference.mcmc.tuning import (
+    SHORTEST_TIME,
+    reference_for,
+    share_joint_moves,
+    share_proposals,
+    slowest_time,
+)
 
 SETTLING = 100  # iterations that tune only the joint moves' step sizes
 _JOINT_GAIN = 0.3  # about how much one joint move decorrelates its direction, until it is measured
+_OWN_SHARE = 0.3  # of a measured autocorrelation time is put down to the participants' own moves
 _TRIED = 4  # the slowest directions, whose gain is always measured
 
 
 class AdaptiveChains(Chains):
     slowest = 1.0  # the expected autocorrelation time, in iterations
+    measured = 0.0  # the longest one in the draws last adapted to
+    pace = 1  # sweeps between the draws by which modes are told apart
 
     def start(self) -> None:
         """Fit proposals that suit any population that the priors allow."""
@@ -49,11 +59,19 @@ class AdaptiveChains(Chains):
         self._new_tally()
 
     def _share_joint_moves(self, gain: np.ndarray) -> None:
-        others = (self.tuning.n_proposals * self.costs).mean() + EMULATOR_PASSES * (self.emulated is not None)
-        self.tuning.rates[:], self.slowest = share_joint_moves(self.tuning.directions, gain, others)
+        others = self.own_passes + EMULATOR_PASSES * (self.emulated is not None)
+        floor = max(SHORTEST_TIME, _OWN_SHARE * self.measured)
+        self.tuning.rates[:], self.slowest = share_joint_moves(self.tuning.directions, gain, others, floor)
+
+    @property
+    def own_passes(self) -> float:
+        """What a sweep costs without its joint moves."""
+        of_people = (1 + CHAINS * REDRAW_RATE) * bool(len(self.population.person_sd))
+        return (self.tuning.n_proposals * self.costs).mean() + of_people
 
     def adapt(self, draws: Draws, search: bool = False) -> None:
         """Tune everything to these draws, which must then be discarded."""
+        self.measured = slowest_time(draws.population) * self._tallied / draws.population.shape[1]
         self._direct_joint_moves(draws.population)
         directions, n_proposals = self.tuning.directions, self.tuning.n_proposals
         n_proposals[:] = share_proposals(self.population, directions, draws, n_proposals, self.acceptance, self.costs)

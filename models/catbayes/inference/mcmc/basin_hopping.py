@@ -3,6 +3,8 @@
 A model's parts can swap roles, and people at chance can be read as guessing or as failing to learn. Basin hopping looks
 for all such things alike. A chain has one parameter's level or spread held at an extreme while the rest adapts, and is
 then let go. A mode that is hard to enter and yet has weight must be hard to leave, so it keeps that chain.
+
+Lengths here are in draws, at the chains' own pace. Otherwise the tail of a slow direction would pass for a mode.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,8 +17,9 @@ from catbayes.inference.mcmc.proposals.fitting import Proposals
 from catbayes.inference.mcmc.state import CHAINS, Draws, flattened, joined
 from catbayes.inference.mcmc.target import Population, prior_quantiles, to_roots
 
-_HELD, _FREE = 30, 70  # sweeps
-_STAGE = 20  # sweeps between looks at chains that should stay in a mode
+_HELD, _SETTLING = 30, 10  # sweeps
+_FREE = 3  # stages
+_STAGE = 20  # draws between looks at chains that should stay in a mode
 _WINDOWS = (2, 4, 6, 12)  # stages between their adaptations
 _APART, _RETURNED = 1.4, 0.7  # in a known mode's SDs, beyond where its own stages typically lie
 _PIECE = 60  # draws
@@ -92,14 +95,27 @@ def _extremes(population: Population, centre: np.ndarray, rng: np.random.Generat
         yield from held
 
 
-def _hop(searchers: AdaptiveChains, start: Draws, held: np.ndarray) -> Draws:
-    """One extreme per chain. Gives their last stage."""
-    searchers.move_to(start)
+def _hop(searchers: AdaptiveChains, home: Basin, held: np.ndarray) -> Draws:
+    """One extreme per chain. Gives the last stage of those that have not come home."""
+    searchers.move_to(Draws(*(part[-CHAINS:] for part in home.draws)))
     for _ in range(_HELD):
         np.copyto(searchers.state.population, held, where=~np.isnan(held))
         searchers.advance(1, jointly=False)
-    searchers.advance(_FREE - _STAGE)
-    return searchers.fill(searchers.room_for(_STAGE))
+    searchers.advance(_SETTLING)
+    away = np.ones(CHAINS, bool)
+    for _ in range(_FREE):
+        draws = searchers.fill(searchers.room_for(_STAGE), searchers.pace)
+        away &= home.distance(draws.population) > _RETURNED
+        if not away.any():
+            break
+    return Draws(*(part[away] for part in draws))
+
+
+def hop_from(home: Basin, broad: Proposals) -> list[Draws]:
+    """Where chains end after being held at each extreme. `broad` are proposals for any population."""
+    chains, searchers = home.chains, home.chains.twin(broad)
+    held = np.array([*_extremes(chains.population, np.median(home.draws.population, axis=0), chains.rng)])
+    return [_hop(searchers, home, held[(i + np.arange(CHAINS)) % len(held)]) for i in range(0, len(held), CHAINS)]
 
 
 def dwell(chains: AdaptiveChains, start: Draws, others: list[Basin], windows: tuple[int, ...]) -> Basin | None:
@@ -110,7 +126,7 @@ def dwell(chains: AdaptiveChains, start: Draws, others: list[Basin], windows: tu
     for window in windows:
         stages = []
         for _ in range(window):
-            draws = chains.fill(chains.room_for(_STAGE), adapt=True)
+            draws = chains.fill(chains.room_for(_STAGE), chains.pace, adapt=True)
             left = _distance(others, draws.population) < _RETURNED
             if left.all() or (escapes := escapes + left.sum() - 0.5) >= 0:
                 return None
@@ -125,18 +141,12 @@ def dwell(chains: AdaptiveChains, start: Draws, others: list[Basin], windows: tu
     return basin_of(chains, draws)
 
 
-def find_modes(known: list[Basin], visited: Draws, broad: Proposals, abandoned: Sequence[Basin]) -> list[Basin]:
-    """Further modes. `visited` are the main chains' latest draws, and `broad` are proposals for any population."""
+def find_modes(
+    known: list[Basin], visited: Draws, ends: list[Draws], broad: Proposals, abandoned: Sequence[Basin]
+) -> list[Basin]:
+    """Further modes, among the main chains' latest draws and the `ends` of any hops."""
     chains = known[0].chains
     found: list[Basin] = []
-    start = Draws(*(part[-CHAINS:] for part in known[0].draws))
-    held = np.array([*_extremes(chains.population, np.median(known[0].draws.population, axis=0), chains.rng)])
-    searchers = chains.twin(broad)
-    ends = [
-        _hop(searchers, start, held[np.arange(first, first + CHAINS) % len(held)])
-        for first in range(0, len(held), CHAINS)
-    ]
-    # The chains may have happened on a mode themselves.
     candidates = joined([*ends, _pieces(visited, _STAGE)])
     untried = np.ones(len(candidates.population), bool)
     for _ in range(_MOST_TRIED):

@@ -83,7 +83,7 @@ def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, m
         if record.iterations >= patience:
             patience *= 2
             if shortfall > 5 and sampler.iterations < max_iterations // 2:
-                sampler.retune(Draws(*map(record.kept, record.draws)))
+                sampler.retune(Draws(*map(record.kept, record.draws)), record.thin)
                 record.thin, record.length = max(record.thin // 2, 1), 0
                 record.extend(judged)
                 continue

@@ -15,7 +15,7 @@ from catbayes.inference.mcmc.state import CHAINS, State, Tally, Tuning
 from catbayes.inference.mcmc.target import Population
 
 JOINT_ACCEPTANCE = 0.55
-REDRAW_RATE = 0.1  # per sweep: how often a person with several conditions is redrawn whole, to cross between modes
+REDRAW_RATE = 0.2  # per sweep: how often a person with several conditions is redrawn whole, to cross between modes
 
 
 @entry

@@ -8,9 +8,9 @@ from catbayes.inference.mcmc.proposals.fitting import Reference
 from catbayes.inference.mcmc.state import CHAINS, Draws
 from catbayes.inference.mcmc.target import Population, total_sds, unit_means
 
-MOST_PROPOSALS = 24
+MOST_PROPOSALS = 64
 MOVE_PRODUCTS = 100_000  # multiplications that take about as long as the rest of a move
-_SHORTEST_TIME = 4  # the participants' own moves mix no faster, whatever the joint moves do
+SHORTEST_TIME = 4  # the participants' own moves mix no faster, whatever the joint moves do
 
 
 def autocorrelation_times(draws: np.ndarray, batches: int = 4) -> np.ndarray:
@@ -18,6 +18,20 @@ def autocorrelation_times(draws: np.ndarray, batches: int = 4) -> np.ndarray:
     length = draws.shape[1] // batches
     means = draws[:, : length * batches].reshape(CHAINS * batches, length, *draws.shape[2:]).mean(axis=1)
     return length * means.var(axis=0, ddof=1) / (draws.var(axis=(0, 1)) + 1e-300)
+
+
+def slowest_time(vectors: np.ndarray) -> float:
+    """The longest autocorrelation time within a typical chain, in draws: twice the lag at which it falls to 1/e.
+
+    Unlike a pooled estimate, it is not swayed by chains that lie in different modes.
+    """
+    variance, lag = vectors.var(axis=1) + 1e-300, 1
+    slow = np.ones(vectors.shape[2], bool)
+    while slow.any() and lag < vectors.shape[1] // 2:
+        lag = int(1.2 * lag) + 1
+        apart = ((vectors[:, lag:] - vectors[:, :-lag]) ** 2).mean(axis=1) / (2 * variance)
+        slow &= np.median(apart, axis=0) < 1 - 1 / np.e
+    return 2.0 * lag
 
 
 def unit_costs(likelihood: Likelihood, n_units: int) -> np.ndarray:
@@ -64,13 +78,16 @@ def share_proposals(
     return np.round(np.max(wanted, axis=0) / np.sqrt(costs)).clip(1, MOST_PROPOSALS)
 
 
-def share_joint_moves(directions: Directions, gain: np.ndarray, others: float) -> tuple[np.ndarray, float]:
+def share_joint_moves(
+    directions: Directions, gain: np.ndarray, others: float, floor: float
+) -> tuple[np.ndarray, float]:
     """The rates that make an effective draw cheapest, and the autocorrelation time that they should give.
 
-    `gain` is how much one move decorrelates its direction. `others` is the cost of all other moves, in passes.
+    `gain` is how much one move decorrelates its direction. `others` is the cost of all other moves, in passes,
+    and `floor` is the time that they would leave, however many joint moves there were.
     """
     times = directions.times
-    targets = np.geomspace(_SHORTEST_TIME, times[-1] + _SHORTEST_TIME, 40)[:, None]
+    targets = np.geomspace(SHORTEST_TIME, times[-1] + SHORTEST_TIME, 40)[:, None]
     rates = (1 / targets - 1 / times).clip(0) / gain
-    best = np.argmin((0.5 + others + rates @ directions.cost) * (targets[:, 0] + _SHORTEST_TIME))
+    best = np.argmin((0.5 + others + rates @ directions.cost) * (targets[:, 0] + floor))
     return np.maximum(rates[best], 0.1 * times / times.sum()), targets[best, 0]

@@ -5,13 +5,13 @@ from itertools import compress
 import numpy as np
 
 from catbayes.inference.mcmc.adaptation import AdaptiveChains
-from catbayes.inference.mcmc.basin_hopping import Basin, basin_of, dwell, find_modes, nearest
+from catbayes.inference.mcmc.basin_hopping import Basin, basin_of, dwell, find_modes, hop_from, nearest
 from catbayes.inference.mcmc.moves.mode_jumps import Mode, ModeJumps
 from catbayes.inference.mcmc.proposals.directions import Directions
 from catbayes.inference.mcmc.state import CHAINS, Draws, joined, thinned
 
 WINDOWS = (30, 60, 120, 240)  # iterations between adaptations
-_WINDOW_TIMES, _LONGEST_WINDOW = 15, 960
+_WINDOW_TIMES, _SLOWEST_PACE = 6, 4
 _NEGLIGIBLE, _LIGHT = 2e-4, 0.01  # shares of the posterior
 _HOPELESS = 0.005  # jumps that are accepted less often than this are not worth their cost
 _JUMP_SHARE, _SHORTEST_GAP = 0.7, 3  # what jumps may cost beside the sweeps, and the fewest sweeps between two
@@ -32,15 +32,16 @@ class Sampler(AdaptiveChains):
             self._new_tally()
             self.adapt(draws := self.fill(self.room_for(length), adapt=True), search=window in (1, 2))
         # Directions that are slow beside the window were measured badly, so look again for longer.
-        while length < min(_WINDOW_TIMES * self.tuning.directions.times[-1], _LONGEST_WINDOW):
-            length *= 2
-            self.adapt(draws := self.fill(self.room_for(WINDOWS[-1]), length // WINDOWS[-1], adapt=True))
+        while self.pace < _SLOWEST_PACE and self.pace * length < _WINDOW_TIMES * self.measured:
+            self.pace *= 2
+            self.adapt(draws := self.fill(self.room_for(length), self.pace, adapt=True))
         self.settle()
-        self._hop([basin_of(self.twin(self.proposals), draws)], draws)
+        known = [basin_of(self.twin(self.proposals), draws)]
+        self._explore(known, draws, hop_from(known[0], self._broad))
 
-    def retune(self, draws: Draws) -> None:
-        """Learn from draws that mixed badly, which must then be discarded."""
-        latest = Draws(*(part[:, -WINDOWS[-1] :] for part in draws))
+    def retune(self, draws: Draws, thin: int) -> None:
+        """Learn from draws that mixed badly, which must then be discarded. They are `thin` sweeps apart."""
+        latest = Draws(*(part[:, :: max(self.pace // thin, 1)][:, -WINDOWS[-1] :] for part in draws))
         held = np.array([own.holds(latest) for own in self._explored])
         reached = self.jumps.acceptance >= _HOPELESS if self.jumps else np.zeros(len(held), bool)
         # Without jumps, weights are too rough to go by. Chains that all left a mode for good are better evidence.
@@ -54,13 +55,13 @@ class Sampler(AdaptiveChains):
             self.adapt(draws, search=True)
             self.settle()
             known = [basin_of(self.twin(self.proposals), latest)]
-        self._hop(known, latest)
+        self._explore(known, latest, [])
 
     def _weighed(self, basins: list[Basin]) -> ModeJumps:
         return ModeJumps(self.population, [Mode(own.draws, own.chains.proposals) for own in basins], self.rng)
 
-    def _hop(self, known: list[Basin], draws: Draws) -> None:
-        found = find_modes(known, draws, self._broad, self._abandoned)
+    def _explore(self, known: list[Basin], draws: Draws, ends: list[Draws]) -> None:
+        found = find_modes(known, draws, ends, self._broad, self._abandoned)
         basins, self._explored = known + found, tuple(known)
         if len(basins) == 1:
             return
@@ -112,5 +113,5 @@ class Sampler(AdaptiveChains):
             self.fit_proposals(every)
         self.jumps = jumps if (jumps.acceptance[1:] >= _HOPELESS).any() else None
         if self.jumps:
-            sweep = (self.tuning.n_proposals * self.costs).mean() + self.tuning.rates @ self.tuning.directions.cost
+            sweep = self.own_passes + self.tuning.rates @ self.tuning.directions.cost
             self.jump_gap = max(round(jumps.passes / sweep / _JUMP_SHARE), _SHORTEST_GAP)

@@ -8,7 +8,16 @@ from catbayes.compiled.jit import hot
 from catbayes.compiled.losses import CompiledModel
 from catbayes.compiled.vector_math import WIDTH
 from catbayes.inference.mcmc.moves.population import log_hyperprior
-from catbayes.inference.mcmc.moves.transport import CARRIED, PRESENT, PRIOR, Carrying, carry, choose_lane, settle_person
+from catbayes.inference.mcmc.moves.transport import (
+    CARRIED,
+    PRESENT,
+    PRIOR,
+    Carrying,
+    carry,
+    choose_lane,
+    lay_out,
+    settle_person,
+)
 from catbayes.inference.mcmc.proposals.directions import Directions
 from catbayes.inference.mcmc.proposals.mixture import Components
 from catbayes.inference.mcmc.state import CHAINS, State
@@ -46,6 +55,7 @@ def move_jointly(
             if densities[PRIOR, lane] == -inf:  # it will be refused, but must not give NaNs meanwhile
                 for j in range(len(direction)):
                     candidates[lane, j] = state.population[chain, j]
+    lay_out(state, space)
     for person in range(n_people):
         carry(model, population, components, state, person, group, rigid, 1.0, space, work, rng)
     n_moved = 0
@@ -75,6 +85,7 @@ def move_people(
     for lane in range(WIDTH):
         for j in range(state.population.shape[1]):
             space.candidates[lane, j] = state.population[lane // 2, j]
+    lay_out(state, space)
     for person in range(len(space.people)):
         for lane in range(WIDTH):
             space.densities[PRIOR, lane] = space.densities[CARRIED, lane] = space.densities[PRESENT, lane] = 0.0

@@ -4,12 +4,12 @@ from math import inf, log, sqrt
 
 import numpy as np
 
-from catbayes.compiled.jit import hot
+from catbayes.compiled.jit import hot, inline
 from catbayes.compiled.simd import at, short_loop
 from catbayes.inference.mcmc.target import Population
 
 
-@hot
+@inline
 def log_prior(population: Population, index: int, x: float) -> float:
     low, high = population.prior_pieces[index, 0], population.prior_pieces[index, 1]
     while high - low > 1:
@@ -21,7 +21,7 @@ def log_prior(population: Population, index: int, x: float) -> float:
     return population.quadratics[low, 0] + t * (population.quadratics[low, 1] + t * population.quadratics[low, 2])
 
 
-@hot
+@inline
 def unit_population(population: Population, vector: np.ndarray, unit: int, mean: np.ndarray, sd: np.ndarray) -> None:
     for i in range(len(mean)):
         total = 0.0
@@ -31,13 +31,13 @@ def unit_population(population: Population, vector: np.ndarray, unit: int, mean:
         mean[i], sd[i] = total, vector[population.coordinate_sd[i]]
 
 
-@hot
+@inline
 def add_person_effect(population: Population, people: np.ndarray, unit: int, mean: np.ndarray) -> None:
     for i in range(len(population.person_sd)):
         mean[i] += people[population.unit_person[unit], i]
 
 
-@hot
+@inline
 def effect_variance(population: Population, vector: np.ndarray, i: int, n: int) -> float:
     """Of a person's effect on a coordinate, given `n` of their units. Its mean is this times the units'
     summed residuals over their variance."""
@@ -52,7 +52,7 @@ def draw_effect(
     return variance * residuals / vector[population.coordinate_sd[i]] ** 2 + sqrt(variance) * rng.standard_normal()
 
 
-@hot
+@inline
 def _summed(population: Population, person: int, values: np.ndarray) -> tuple[int, float]:
     """How many units the person has, and the sum of their values."""
     first, stop, total = population.person_starts[person], population.person_starts[person + 1], 0.0
@@ -74,7 +74,7 @@ def _conditional(population: Population, vector: np.ndarray, index: int, a: floa
         return log_prior(population, index, sd) - (a - 1) * step - 0.5 * b / sd**2
     total = step * (a - 0.5 * b * step)
     for j in range(len(population.axes)):
-        if population.axes[index, j] != 0:
+        if at(population.axes, index * len(population.axes) + j) != 0:
             total += log_prior(population, j, vector[j] + step * population.axes[index, j])
     return total
 

@@ -9,21 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from catbayes.compiled.jit import helper, hot
+from catbayes.compiled.jit import helper, hot, inline
 from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
-from catbayes.compiled.simd import Number, Numbers, after, lanes, numbers, short_loop
+from catbayes.compiled.simd import Number, Numbers, after, at, in_pairs, lanes, numbers, short_loop
 from catbayes.compiled.vector_math import WIDTH
 from catbayes.inference.mcmc.moves.acceptance import choose_candidate
-from catbayes.inference.mcmc.moves.population import unit_population
 from catbayes.inference.mcmc.proposals.mixture import (
-    RESPONSIBILITY,
     Components,
     aligned_rows,
     colour,
     combine,
-    component_shares,
-    mixture_space,
-    pick,
+    shares_in_lanes,
     whiten,
 )
 from catbayes.inference.mcmc.state import CHAINS, State
@@ -38,13 +34,13 @@ class Carrying(NamedTuple):
     """Room for two candidates per chain. A `member` is one of a person's units; after them comes their effect."""
 
     candidates: np.ndarray  # (lanes, vector)
+    vectors: np.ndarray  # (2, vector, lanes): the present populations and the candidates
     densities: np.ndarray  # (3, lanes)
     moments: np.ndarray  # (members + 1, 4, coordinates, lanes): means and SDs, before and after
     component: np.ndarray  # (members + 2, entries, lanes): a precision and a shift. The effect's are before and after
-    room: np.ndarray  # for a factor, a centre and a column
-    picked: np.ndarray  # (members, chains, 2)
-    shares: np.ndarray
-    one: np.ndarray  # (2, coordinates): one population's mean and SD
+    room: np.ndarray  # for a factor, a centre, the factor's inverse and a column
+    picked: np.ndarray  # (members, chains)
+    shares: np.ndarray  # (components, lanes)
     effect: np.ndarray  # (2, coordinates, lanes): the person's, before and after
     units: np.ndarray  # (units, lanes, coordinates): where they were carried
     likelihood: np.ndarray  # (units, 1, lanes)
@@ -53,16 +49,16 @@ class Carrying(NamedTuple):
 
 @helper
 def carrying_space(components: Components, state: State, members: int) -> Carrying:
-    n_units, _, size, _ = components.shift.shape
+    n_units, banks, size, _ = components.shift.shape
     return Carrying(
         np.empty((WIDTH, state.population.shape[1])),
+        aligned_rows(2, state.population.shape[1]),
         aligned_rows(1, 3)[0],
         aligned_rows(members + 1, 4 * size).reshape(members + 1, 4, size, WIDTH),
         aligned_rows(members + 2, size * size + size),
-        aligned_rows(1, size * size + 2 * size)[0],
-        np.empty((members, CHAINS, 2), np.int64),
-        mixture_space(components),
-        np.empty((2, size)),
+        aligned_rows(1, 2 * size * size + 2 * size)[0],
+        np.empty((members, CHAINS), np.int64),
+        aligned_rows(1, banks * WIDTH)[0],
         aligned_rows(2, size),
         np.empty((n_units, WIDTH, size)),
         aligned_rows(n_units, 1),
@@ -119,68 +115,107 @@ def _add_pull(component: np.ndarray, moments: np.ndarray, when: int, room: np.nd
     size, zero = moments.shape[1], lanes(0.0)
     _, factor, centre = _gaussian(component, moments, when, room)
     mean, sd = numbers(moments[when], zero), numbers(moments[when + 1], zero)
-    precision, column = numbers(total, zero), after(centre, size)
-    for k in range(size):
-        own = 1.0 / (sd[k] * sd[k])
-        precision[size * size + k] += (centre[k] - mean[k]) * own
-        precision[k * size + k] += own
-        for i in range(size):
-            column[i] = lanes(1.0 if i == k else 0.0)
-        colour(size, factor, column)
-        for i in range(k + 1):
-            column[i] = column[i] / (sd[i] * sd[i])
-        for i in range(k + 1):
-            for j in range(k + 1):
+    precision, inverse = numbers(total, zero), after(centre, size)
+    own = after(inverse, size * size)
+    for i in range(size):
+        own[i] = 1.0 / (sd[i] * sd[i])
+        precision[size * size + i] += (centre[i] - mean[i]) * own[i]
+        precision[i * size + i] += own[i]
+    # Row j becomes column j of the factor's inverse, times that coordinate's precision.
+    for i in range(size):
+        for j in range(i):
+            entry = zero
+            for k in range(j, i):
                 short_loop()
-                precision[i * size + j] -= column[i] * column[j]
+                entry -= factor[i * size + k] * inverse[j * size + k]
+            inverse[j * size + i] = entry * factor[i * size + i]
+        inverse[i * size + i] = own[i] * factor[i * size + i]
+    for i in range(size):
+        for j in range(i + 1):
+            entry = precision[i * size + j]
+            for k in range(i, size):
+                short_loop()
+                entry -= inverse[i * size + k] * inverse[j * size + k]
+            precision[i * size + j] = precision[j * size + i] = entry
 
 
 @hot
-def _choose_components(
-    population: Population,
+def lay_out(state: State, space: Carrying) -> None:
+    """Call it once the candidates are there, and before anybody is carried to them."""
+    for lane in range(WIDTH):
+        for j in range(state.population.shape[1]):
+            space.vectors[0, j, lane] = state.population[lane // 2, j]
+            space.vectors[1, j, lane] = space.candidates[lane, j]
+
+
+@inline
+def _find_populations(population: Population, vectors: np.ndarray, unit: int, moments: np.ndarray) -> None:
+    """A unit's means and SDs, before and after, without its person's effect."""
+    size, zero, starts = moments.shape[1], lanes(0.0), population.coordinate_coefficients
+    before, later, found = numbers(vectors[0], zero), numbers(vectors[1], zero), numbers(moments, zero)
+    for i in range(size):
+        old = new = zero
+        for j in range(at(starts, i), at(starts, i + 1)):
+            short_loop()
+            predictor = at(population.predictors, unit * len(population.axes) + j)
+            old, new = old + before[j] * predictor, new + later[j] * predictor
+        index = at(population.coordinate_sd, i)
+        found[_BEFORE * size + i], found[(_BEFORE + 1) * size + i] = old, before[index]
+        found[_AFTER * size + i], found[(_AFTER + 1) * size + i] = new, later[index]
+
+
+@inline
+def _gather(banked: np.ndarray, picked: np.ndarray, out: Numbers) -> None:
+    """Each chain's component, from a unit's (banks, entries, lanes), into that chain's lanes."""
+    n = banked.shape[1]
+    a, b = picked[0] // WIDTH * n * WIDTH + picked[0] % WIDTH, picked[1] // WIDTH * n * WIDTH + picked[1] % WIDTH
+    c, d = picked[2] // WIDTH * n * WIDTH + picked[2] % WIDTH, picked[3] // WIDTH * n * WIDTH + picked[3] % WIDTH
+    for i in range(n):
+        row = i * WIDTH
+        out[i] = in_pairs(at(banked, row + a), at(banked, row + b), at(banked, row + c), at(banked, row + d))
+
+
+@inline
+def _present(state: State, unit: int, work: np.ndarray) -> Numbers:
+    x, own = numbers(work, lanes(0.0)), state.units
+    for i in range(own.shape[2]):
+        x[i] = in_pairs(own[0, unit, i], own[1, unit, i], own[2, unit, i], own[3, unit, i])
+    return x
+
+
+@inline
+def _add_log_shares(
     components: Components,
-    state: State,
     unit: int,
-    member: int,
-    rigid: bool,
+    x: Numbers,
+    picked: np.ndarray,
+    draw: bool,
     space: Carrying,
     rng: np.random.Generator,
 ) -> None:
-    """Fill in a unit's component, and its populations without the person's effect."""
-    size, mean, sd = space.one.shape[1], space.one[0], space.one[1]
-    component, moments = space.component[member], space.moments[member]
-    for chain in range(CHAINS):
-        bank, c, density = 0, 0, state.log_likelihood[chain, unit]  # the flat component
-        if not rigid:
-            component_shares(components, unit, state.units[chain, unit], space.shares)
-            bank, c = pick(space.shares, RESPONSIBILITY, rng.random())
-            density += log(space.shares[bank, RESPONSIBILITY, c])
-        space.picked[member, chain, 0], space.picked[member, chain, 1] = bank, c
-        unit_population(population, state.population[chain], unit, mean, sd)
-        for lane in range(2 * chain, 2 * chain + 2):
-            space.densities[PRESENT, lane] += density
-            for i in range(size * size):
-                component[i, lane] = components.precision[unit, bank, i, c]
-            for i in range(size):
-                component[size * size + i, lane] = components.shift[unit, bank, i, c]
-                moments[_BEFORE, i, lane], moments[_BEFORE + 1, i, lane] = mean[i], sd[i]
+    """Of the picked components at x. With `draw`, x is the present state, and they are first drawn by those shares."""
+    shares = space.shares
+    shares_in_lanes(components, unit, x, shares)
+    for chain in range(CHAINS if draw else 0):
+        left, picked[chain] = rng.random(), 0
+        for component in range(len(shares) - 1):
+            left -= shares[component, 2 * chain]
+            picked[chain] += left >= 0
     for lane in range(WIDTH):
-        unit_population(population, space.candidates[lane], unit, mean, sd)
-        for i in range(size):
-            moments[_AFTER, i, lane], moments[_AFTER + 1, i, lane] = mean[i], sd[i]
+        shares[0, lane] = shares[picked[lane // 2], lane]
+    numbers(space.densities, lanes(0.0))[PRESENT if draw else CARRIED] += log(numbers(shares, lanes(0.0))[0])
 
 
-@hot
+@inline
 def _carry_effect(
-    population: Population, state: State, n_members: int, keep: float, space: Carrying, rng: np.random.Generator
+    population: Population, n_members: int, keep: float, space: Carrying, rng: np.random.Generator
 ) -> None:
-    size, zero = space.one.shape[1], lanes(0.0)
+    size, zero = space.effect.shape[1], lanes(0.0)
     moments, before, later = space.moments[n_members], space.component[n_members], space.component[n_members + 1]
-    for lane in range(WIDTH):
+    for when in (_BEFORE, _AFTER):
         for i in range(size):
-            moments[_BEFORE, i, lane] = moments[_AFTER, i, lane] = 0.0
-            moments[_BEFORE + 1, i, lane] = state.population[lane // 2, population.person_sd[i]]
-            moments[_AFTER + 1, i, lane] = space.candidates[lane, population.person_sd[i]]
+            numbers(moments[when], zero)[i] = zero
+            numbers(moments[when + 1], zero)[i] = numbers(space.vectors[when // 2], zero)[population.person_sd[i]]
     for i in range(len(before)):
         numbers(before, zero)[i] = numbers(later, zero)[i] = zero
     for member in range(n_members):
@@ -224,14 +259,23 @@ def carry(
     members = population.members[population.person_starts[person] : population.person_starts[person + 1]]
     size, zero = model.n_coordinates, lanes(0.0)
     for member, unit in enumerate(members):
-        if group in (SHARED, population.unit_group[unit]):
-            _choose_components(population, components, state, unit, member, rigid, space, rng)
+        if group not in (SHARED, population.unit_group[unit]):
+            continue
+        picked, component = space.picked[member], numbers(space.component[member], zero)
+        for lane in range(WIDTH):
+            space.densities[PRESENT, lane] += state.log_likelihood[lane // 2, unit]
+            picked[lane // 2] = 0  # the flat component
+        if not rigid:
+            _add_log_shares(components, unit, _present(state, unit, work), picked, True, space, rng)
+        _gather(components.precision[unit], picked, component)
+        _gather(components.shift[unit], picked, after(component, size * size))
+        _find_populations(population, space.vectors, unit, space.moments[member])
     if len(space.people):
         for lane in range(WIDTH):
             for i in range(size):
                 space.effect[0, i, lane] = space.effect[1, i, lane] = state.people[lane // 2, person, i]
         if group == SHARED:
-            _carry_effect(population, state, len(members), keep, space, rng)
+            _carry_effect(population, len(members), keep, space, rng)
         for lane in range(WIDTH):
             for i in range(size):
                 space.people[person, lane, i] = space.effect[1, i, lane]
@@ -239,23 +283,19 @@ def carry(
     for member, unit in enumerate(members):
         if group not in (SHARED, population.unit_group[unit]):
             continue
-        component, moments = space.component[member], space.moments[member]
+        own, moments, x = space.component[member], space.moments[member], _present(state, unit, work)
         for i in range(size):
             numbers(moments[_BEFORE], zero)[i] += numbers(space.effect[0], zero)[i]
             numbers(moments[_AFTER], zero)[i] += numbers(space.effect[1], zero)[i]
-            for lane in range(WIDTH):
-                work[i, lane] = state.units[lane // 2, unit, i]
-        densities[PRESENT] += _standardise(component, moments, space.room, numbers(work, zero))
-        densities[CARRIED] += _restore(component, moments, space.room, numbers(work, zero))
+        densities[PRESENT] += _standardise(own, moments, space.room, x)
+        densities[CARRIED] += _restore(own, moments, space.room, x)
         batch_log_likelihood(model, unit, work, space.likelihood[unit])
         densities[CARRIED] += numbers(space.likelihood[unit], zero)[0]
         for lane in range(WIDTH):
             for i in range(size):
                 space.units[unit, lane, i] = work[i, lane]
-            if not rigid:
-                bank, c = space.picked[member, lane // 2, 0], space.picked[member, lane // 2, 1]
-                component_shares(components, unit, space.units[unit, lane], space.shares)
-                space.densities[CARRIED, lane] += log(space.shares[bank, RESPONSIBILITY, c])
+        if not rigid:
+            _add_log_shares(components, unit, x, space.picked[member], False, space, rng)
 
 
 @hot
@@ -267,7 +307,7 @@ def choose_lane(space: Carrying, chain: int, rng: np.random.Generator) -> int:
     return -1 if chosen < 0 else a + chosen
 
 
-@hot
+@inline
 def settle_person(population: Population, state: State, person: int, group: int, lane: int, space: Carrying) -> None:
     """Make the chain's state what `carry` left in this lane."""
     chain = lane // 2

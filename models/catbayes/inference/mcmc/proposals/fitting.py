@@ -149,7 +149,7 @@ class Proposals:
         size, origin = self.size, reference.mean[units, None]
         self._store(units, reference, start)
         for _ in range(rounds):
-            sums = _by_component(component_moments(self.components, units, points, weights))
+            sums = component_moments(self.components, units, points, weights)[:, 1:]
             mass = sums[..., 1] + 1e-100
             effective = (sums[..., 1] ** 2 / (sums[..., 0] + 1e-100))[..., None]
             centre = sums[..., 2 : 2 + size] / mass[..., None]

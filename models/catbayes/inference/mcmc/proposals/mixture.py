@@ -13,7 +13,7 @@ import numpy as np
 from catbayes.compiled.arithmetic import bounded_exp, bounded_log, larger
 from catbayes.compiled.jit import helper, hot, inline
 from catbayes.compiled.simd import Number, Numbers, after, at, lane_max, lane_sum, lanes, numbers, short_loop
-from catbayes.compiled.vector_math import WIDTH
+from catbayes.compiled.vector_math import LOG_ZERO, WIDTH
 
 DEGREES = 7.0  # of the t distributions that the mixture's components are widened into
 
@@ -148,21 +148,38 @@ def pick(space: np.ndarray, row: int, uniform: float) -> tuple[int, int]:
     return len(space) - 1, WIDTH - 1
 
 
+@inline
+def _add_four(a: Number, b: Number, c: Number, d: Number, row: np.ndarray, i: int, x: Number) -> tuple[Number, ...]:
+    return a + x * at(row, i), b + x * at(row, i + 1), c + x * at(row, i + 2), d + x * at(row, i + 3)
+
+
 @hot
-def component_shares(components: Components, unit: int, x: np.ndarray, space: np.ndarray) -> None:
-    """Each component's share of the approximate likelihood at x, into the RESPONSIBILITY row."""
-    size = len(x)
-    for bank in range(len(space)):
-        precision, shift = _rows(components.precision[unit], bank), _rows(components.shift[unit], bank)
-        total = _rows(components.level[unit], bank)[0]
+def shares_in_lanes(components: Components, unit: int, x: Numbers, out: np.ndarray) -> None:
+    """Each component's share of the approximate likelihood at eight points, into (components, lanes)."""
+    size, zero = components.shift.shape[2], lanes(0.0)
+    shares, top, total = numbers(out, zero), lanes(LOG_ZERO), zero
+    for first in range(0, len(out), 4):  # four at a time, to keep the multipliers busy
+        bank, lane = first // WIDTH, first % WIDTH
+        precision, shift, level = (
+            components.precision[unit, bank],
+            components.shift[unit, bank],
+            components.level[unit, bank],
+        )
+        a, b, c, d = _add_four(zero, zero, zero, zero, level, lane, lanes(1.0))
         for i in range(size):
-            pull = shift[i] - precision[i * size + i] * (0.5 * at(x, i))
+            a, b, c, d = _add_four(a, b, c, d, shift, i * WIDTH + lane, x[i])
+            a, b, c, d = _add_four(a, b, c, d, precision, (i * size + i) * WIDTH + lane, -0.5 * x[i] * x[i])
             for j in range(i):
                 short_loop()
-                pull -= precision[i * size + j] * at(x, j)
-            total += pull * at(x, i)
-        _rows(space, bank)[RESPONSIBILITY] = total
-    normalise(space, RESPONSIBILITY)
+                a, b, c, d = _add_four(a, b, c, d, precision, (i * size + j) * WIDTH + lane, -x[i] * x[j])
+        shares[first], shares[first + 1], shares[first + 2], shares[first + 3] = a, b, c, d
+        top = larger(top, larger(larger(a, b), larger(c, d)))
+    for k in range(len(out)):
+        shares[k] = bounded_exp(shares[k] - top)
+        total += shares[k]
+    scale = 1.0 / total
+    for k in range(len(out)):
+        shares[k] *= scale
 
 
 @hot

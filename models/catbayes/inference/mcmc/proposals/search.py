@@ -4,13 +4,11 @@ import numpy as np
 
 from catbayes.compiled.jit import entry
 from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
-from catbayes.compiled.simd import at, lanes, numbers, short_loop
+from catbayes.compiled.simd import lane_sum, lanes, numbers, short_loop
 from catbayes.compiled.vector_math import WIDTH
 from catbayes.inference.mcmc.proposals.mixture import (
-    RESPONSIBILITY,
     Components,
     aligned_rows,
-    component_shares,
     log_constant,
     log_population,
     log_proposal,
@@ -18,6 +16,7 @@ from catbayes.inference.mcmc.proposals.mixture import (
     prepare,
     propose,
     redraw_few,
+    shares_in_lanes,
 )
 
 SNAPSHOTS = 8
@@ -123,25 +122,31 @@ def weigh(
 @entry
 def component_moments(components: Components, units: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For these units, each component's sums of w^2, w, w x and w x x' (lower triangle) over its share."""
-    n_units, n_points, size = points.shape
-    zero, shares = lanes(0.0), mixture_space(components)
-    banks = len(shares)
-    moments = aligned_rows(n_units * banks, 2 + size + size * size)
+    (n_units, n_points, size), zero, n_components = points.shape, lanes(0.0), components.level.shape[1] * WIDTH
+    batch, shares = aligned_rows(1, size + 1)[0], aligned_rows(1, n_components)[0]
+    sums, x = aligned_rows(n_components, 2 + size + size * size), numbers(batch, zero)
+    moments = np.empty((n_units, n_components, sums.shape[1]))
     for unit in range(n_units):
-        for n in range(n_points):
-            if weights[unit, n] < 1e-3 / n_points:
-                continue
-            x = points[unit, n]
-            component_shares(components, units[unit], x, shares)
-            for bank in range(banks):
-                sums = numbers(moments[unit * banks + bank], zero)
-                weight = numbers(shares[bank], zero)[RESPONSIBILITY] * weights[unit, n]
-                sums[0] += weight * weight
-                sums[1] += weight
+        sums[:] = 0.0
+        counted = np.flatnonzero(weights[unit] >= 1e-3 / n_points)
+        for first in range(0, len(counted), WIDTH):
+            for lane in range(WIDTH):
+                n = counted[min(first + lane, len(counted) - 1)]
+                batch[size, lane] = weights[unit, n] * (first + lane < len(counted))
                 for i in range(size):
-                    weighted = weight * at(x, i)
-                    sums[2 + i] += weighted
+                    batch[i, lane] = points[unit, n, i]
+            shares_in_lanes(components, units[unit], x, shares)
+            for component in range(n_components):
+                own, weight = numbers(sums[component], zero), numbers(shares, zero)[component] * x[size]
+                own[0] += weight * weight
+                own[1] += weight
+                for i in range(size):
+                    weighted = weight * x[i]
+                    own[2 + i] += weighted
                     for j in range(i + 1):
                         short_loop()
-                        sums[2 + size + i * size + j] += weighted * at(x, j)
-    return moments.reshape(n_units, banks, -1, WIDTH)
+                        own[2 + size + i * size + j] += weighted * x[j]
+        for component in range(n_components):
+            for i in range(sums.shape[1]):
+                moments[unit, component, i] = lane_sum(numbers(sums[component], zero)[i])
+    return moments
