@@ -4,13 +4,14 @@ import numpy as np
 
 from catbayes.inference.mcmc.chains import Chains
 from catbayes.inference.mcmc.moves.delayed_acceptance import EMULATOR_PASSES
-from catbayes.inference.mcmc.proposals.directions import slow_directions
+from catbayes.inference.mcmc.proposals.directions import clear_covariance, slow_directions
 from catbayes.inference.mcmc.proposals.fitting import Reference
 from catbayes.inference.mcmc.proposals.surrogates import FIRST_DRAWS, fit_surrogates
 from catbayes.inference.mcmc.state import CHAINS, Draws, flattened, thinned
 from catbayes.inference.mcmc.sweeps import REDRAW_RATE
 from catbayes.inference.mcmc.tuning import (
     SHORTEST_TIME,
+    autocorrelation_times,
     reference_for,
     share_joint_moves,
     share_proposals,
@@ -48,7 +49,7 @@ class AdaptiveChains(Chains):
 
     def settle(self) -> None:
         """Tune the joint moves' step sizes, and share the moves out by what each then achieves."""
-        slow = self.tuning.directions.times > self.slowest
+        slow = self.tuning.directions.times > self.slowest / 2
         slow[-_TRIED:] = True
         self.tuning.rates[slow] = np.maximum(self.tuning.rates[slow], 0.25)
         self.advance(SETTLING, adapt=True)
@@ -98,11 +99,10 @@ class AdaptiveChains(Chains):
 
     def _direct_joint_moves(self, vectors: np.ndarray) -> None:
         n_indices = vectors.shape[-1]
-        spread = np.atleast_2d(np.cov(vectors.reshape(-1, n_indices).T))
-        jumps = (self.tally.jumps + np.tril(self.tally.jumps, -1).T) / (CHAINS * self._tallied)
-        # Short windows overstate correlations, which would invent slow directions.
-        keep = 1 / (1 + n_indices / (CHAINS * self._tallied))
-        spread, jumps = (keep * m + (1 - keep) * np.diag(np.diag(m) + 1e-300) for m in (spread, jumps))
+        flat, times = vectors.reshape(-1, n_indices), autocorrelation_times(vectors, 2).clip(1)
+        spread = clear_covariance(np.atleast_2d(np.cov(flat.T)), len(flat) * (1 / times[:, None] + 1 / times))
+        steps = CHAINS * self._tallied
+        jumps = clear_covariance((self.tally.jumps + np.tril(self.tally.jumps, -1).T) / steps, steps)
         directions = slow_directions(self.population, self.costs, spread, jumps)
         self.tuning = self.tuning._replace(
             directions=directions, rates=np.zeros(n_indices), step_sizes=np.ones(n_indices)

@@ -14,6 +14,8 @@ from catbayes.inference.mcmc.warm_up import Sampler
 from catbayes.specification.hierarchy import Hierarchy
 
 _ALL = ("r_hat", "ess_bulk", "ess_tail")
+_TOLERATED = 5  # a shortfall beyond this is put down to bad tuning
+_GROWTH = 0.2, 1  # the least and the most by which the chains grow between two looks
 _JUDGED = 1000  # draws per chain. Far fewer could not show convergence, however well the chains mixed
 
 
@@ -56,7 +58,7 @@ def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, m
     """The transition never changes during the kept draws. When they mix badly, they become more warm-up."""
     judged = max(draws, _JUDGED)
     record, patience = _Record(sampler, judged), 2 * judged
-    growth = 0.25 if sampler.emulated else 1  # the most between two looks, which cost little beside slow iterations
+    tolerated = _TOLERATED
     record.extend(max(draws, min(judged, max_iterations - sampler.iterations)))
     while True:
         left = (max_iterations - sampler.iterations) // record.thin
@@ -82,12 +84,13 @@ def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, m
         bar.total = min(max_iterations, sampler.iterations + int(record.iterations * np.clip(shortfall - 1, 0.25, 4)))
         if record.iterations >= patience:
             patience *= 2
-            if shortfall > 5 and sampler.iterations < max_iterations // 2:
+            if shortfall > tolerated and sampler.iterations < max_iterations // 2:
                 sampler.retune(Draws(*map(record.kept, record.draws)), record.thin)
+                tolerated = 3 * _TOLERATED  # slowness alone gains little from another try
                 record.thin, record.length = max(record.thin // 2, 1), 0
                 record.extend(judged)
                 continue
-        record.extend(min(left, int(record.length * np.clip(shortfall - 1, 0.25, growth)) + 1))
+        record.extend(min(left, int(record.length * np.clip((shortfall - 1) / 4, *_GROWTH)) + 1))
 
 
 def run_without_parameters(hierarchy: Hierarchy, draws: int) -> Run:

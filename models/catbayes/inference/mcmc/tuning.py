@@ -47,13 +47,12 @@ def reference_for(population: Population, vectors: np.ndarray) -> Reference:
     return Reference(means.mean(axis=0), np.sqrt(sd**2 + means.var(axis=0).mean(axis=0)))
 
 
-def _drag(population: Population, directions: Directions, draws: Draws) -> np.ndarray:
+def _drag(population: Population, directions: Directions, draws: Draws, scores: np.ndarray) -> np.ndarray:
     """How much each unit holds the population back: the long-run variance of its pull on the slowest directions."""
     n_units, indices = len(population.predictors), population.coordinate_sd
     drag = np.zeros(n_units)
-    for vectors, units, people in zip(draws.population, draws.units, draws.people, strict=True):
+    for vectors, z in zip(draws.population, scores, strict=True):
         sd = vectors[:, None, indices]
-        z = (units - unit_means(population, vectors, people)) / sd
         for direction, time in zip(directions.vectors[-4:], directions.times[-4:], strict=True):
             pull = ((z * unit_means(population, direction) + (z**2 - 1) * direction[indices]) / sd).sum(axis=-1)
             centred = pull - pull.mean(axis=0)
@@ -72,9 +71,15 @@ def share_proposals(
 ) -> np.ndarray:
     """More proposals for those who accept few, mix slowly all the same, or hold the population back, and where
     they are cheap."""
-    slowest = n_proposals * autocorrelation_times(draws.units).max(axis=-1)
-    drag = np.sqrt(n_proposals * _drag(population, directions, draws))  # the best split of a budget goes with the root
-    wanted = [0.3 / (acceptance + 1e-3), slowest / (2.5 * np.median(slowest)), 1.3 * drag / np.median(drag)]
+    # What a unit owes to its population and its person is not for its own proposals to mend.
+    own = draws.units - unit_means(population, draws.population, draws.people)
+    z = own / draws.population[..., None, population.coordinate_sd]
+    slowest = n_proposals * autocorrelation_times(z).max(axis=-1)
+    drag = np.sqrt(
+        n_proposals * _drag(population, directions, draws, z)
+    )  # the best split of a budget goes with the root
+    typical = max(np.median(drag), 0.9 * drag.mean())
+    wanted = [0.3 / (acceptance + 1e-3), slowest / (2.5 * np.median(slowest)), 1.3 * drag / typical]
     return np.round(np.max(wanted, axis=0) / np.sqrt(costs)).clip(1, MOST_PROPOSALS)
 
 
@@ -86,8 +91,10 @@ def share_joint_moves(
     `gain` is how much one move decorrelates its direction. `others` is the cost of all other moves, in passes,
     and `floor` is the time that they would leave, however many joint moves there were.
     """
-    times = directions.times
-    targets = np.geomspace(SHORTEST_TIME, times[-1] + SHORTEST_TIME, 40)[:, None]
-    rates = (1 / targets - 1 / times).clip(0) / gain
-    best = np.argmin((0.5 + others + rates @ directions.cost) * (targets[:, 0] + floor))
-    return np.maximum(rates[best], 0.1 * times / times.sum()), targets[best, 0]
+    times, effort = directions.times, np.sqrt(directions.cost / gain)
+    # Times and gains are rough, so cheap directions get more than their due: the split that is best for the mean time.
+    targets = np.geomspace(SHORTEST_TIME / effort.max(), (times / effort).max() + 1, 60)[:, None] * effort
+    targets = np.minimum(targets.clip(SHORTEST_TIME), times)
+    rates, slowest = (1 / targets - 1 / times) / gain, targets.max(axis=1).clip(SHORTEST_TIME)
+    best = np.argmin((0.5 + others + rates @ directions.cost) * (slowest + floor))
+    return np.maximum(rates[best], 0.1 * times / times.sum()), slowest[best]

@@ -8,6 +8,9 @@ import scipy.linalg
 from catbayes.inference.mcmc.proposals.surrogates import needs_surrogates
 from catbayes.inference.mcmc.target import SHARED, Population, indices_of
 
+_WEAK, _DOUBT = 0.25, 2.5  # correlations under the first, or within so many standard errors of zero, are dropped
+_THINNEST = 0.02  # the least eigenvalue of what is left
+
 
 class Directions(NamedTuple):
     """Slowest last. One that changes only a condition's own parameters needs a pass over only its people."""
@@ -17,6 +20,16 @@ class Directions(NamedTuple):
     cost: np.ndarray  # of a move along each, in passes over everybody
     times: np.ndarray  # autocorrelation times without joint moves
     rigid: np.ndarray  # whether everybody keeps their z scores, whatever their components say
+
+
+def clear_covariance(covariance: np.ndarray, effective_draws: np.ndarray | float) -> np.ndarray:
+    """Without weak or doubtful correlations. Those would mix unrelated parameters into one direction, whose steps
+    could then be no longer than the most delicate of them allows."""
+    sd, identity = np.sqrt(np.diag(covariance) + 1e-300), np.eye(len(covariance))
+    z = np.arctanh((covariance / sd / sd[:, None] * (1 - identity)).clip(-1 + 1e-9, 1 - 1e-9))
+    limit = np.maximum(_WEAK, _DOUBT / np.sqrt(effective_draws))
+    variances, axes = np.linalg.eigh(np.tanh(z * (1 - (limit / np.maximum(np.abs(z), limit)) ** 4)) + identity)
+    return axes * np.maximum(np.abs(variances), _THINNEST) @ axes.T * sd * sd[:, None]
 
 
 def slow_directions(population: Population, costs: np.ndarray, spread: np.ndarray, jumps: np.ndarray) -> Directions:
