@@ -7,7 +7,7 @@ and with --features 9 or more, surrogate transitions and delayed acceptance.
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from catbayes.running.options import Sampling
 from catbayes.specification.building import build_hierarchy
 from catbayes.trials import categories, validate
 
-DRAWS, THIN = 25, 8  # per chain; thinned so that the draws are close to independent
+DRAWS, THIN = 25, 8  # per chain; thinned at least so much, so that the draws are close to independent
 BINS = 10
 
 
@@ -54,8 +54,11 @@ def studies(model, replications: int, rng: np.random.Generator) -> Iterator[tupl
     prior = dict(zip(names, pm.draw(model.free_RVs, max(replications, 2), rng, mode=Mode("py", "None")), strict=True))
     for index in range(replications):
         truth = {name: values[index] for name, values in prior.items()}
-        p = hierarchy.likelihood.mean_probabilities(hierarchy.vectors(truth))
+        vectors, everything = hierarchy.vectors(truth), np.ones(len(hierarchy.trials), bool)
+        p = hierarchy.likelihood.to_simulate(vectors[0], everything, rng)
         trials = draw_responses(hierarchy.trials, p, categories(hierarchy.trials), rng)
+        if hierarchy.settings.family.depends_on_responses:
+            p = build_hierarchy(trials, hierarchy.settings).likelihood.mean_probabilities(vectors)
         yield truth, trials, np.log(p[np.arange(len(p)), trials["response"].cat.codes]).sum()
 
 
@@ -67,7 +70,7 @@ def sample(trials: pd.DataFrame, settings, population, rng: np.random.Generator,
         sampler.warm_up()
         if draws:
             return sample_until_converged(sampler, hierarchy, draws, Sampling.max_iterations, tqdm(disable=True))
-        kept = sampler.fill(sampler.room_for(DRAWS), THIN)
+        kept = sampler.fill(sampler.room_for(DRAWS), max(THIN, int(sampler.measured / 2)))
     posterior = population_variables(hierarchy, kept.population)
     posterior = posterior.merge(participant_variables(hierarchy, posterior, kept.units, kept.people))
     return Run(posterior, None, kept.log_likelihood, DRAWS * THIN)
@@ -78,10 +81,10 @@ def converged(run: Run) -> bool:
 
 
 def calibrate(
-    trials: pd.DataFrame, name: str, replications: int, seed: int = 1, stopping: bool = False, free: Sequence[str] = ()
+    trials: pd.DataFrame, name: str, replications: int, seed: int = 1, stopping: bool = False, **options
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The truth of each replication and quantity, and its draws as (replications, quantities, draws)."""
-    model, rng = catbayes.build_model(trials, name, free=free), np.random.default_rng(seed)
+    model, rng = catbayes.build_model(trials, name, **options), np.random.default_rng(seed)
     hierarchy, population, rows, n_converged = model.hierarchy, population_of(model), [], 0
     for truth, simulated, likelihood in studies(model, replications, rng):
         run = sample(simulated, hierarchy.settings, population, rng, DRAWS if stopping else None)
@@ -121,14 +124,23 @@ def smallest_p(table: pd.DataFrame) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", default="forgetting,mixture")
-    for option, default in {"replications": 200, "seed": 1, "features": 2, "people": 4, "conditions": 1}.items():
+    for option, default in {
+        "replications": 200,
+        "seed": 1,
+        "features": 2,
+        "people": 4,
+        "conditions": 1,
+        "trials": 40,
+    }.items():
         parser.add_argument(f"--{option}", type=int, default=default)
-    parser.add_argument("--free", nargs="*", default=())
+    for option in ("free", "shared", "correlated"):
+        parser.add_argument(f"--{option}", nargs="*", default=())
     parser.add_argument("--stopping", action="store_true")
     given = parser.parse_args()
+    options = {option: getattr(given, option) for option in ("free", "shared", "correlated")}
     for name in given.models.split(","):
-        trials = design(given.features, given.people, given.conditions)
-        truths, draws = calibrate(trials, name, given.replications, given.seed, given.stopping, given.free)
+        trials = design(given.features, given.people, given.conditions, given.trials)
+        truths, draws = calibrate(trials, name, given.replications, given.seed, given.stopping, **options)
         stopped = f", of which {truths.attrs['converged']} converged" * given.stopping
         print(f"{name}, {given.replications} replications{stopped}\n{uniformity(truths, draws).round(3)}")
         print(f"Smallest p, Bonferroni-corrected: {smallest_p(uniformity(truths, draws)):.3f}\n", flush=True)

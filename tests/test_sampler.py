@@ -16,6 +16,7 @@ from scipy.special import softmax
 import catbayes
 from catbayes import InputError, ModeStep, build_model
 from catbayes.compiled.pointers import call
+from catbayes.inference.mcmc.moves.copula import correlates_units, find_copula, log_copula
 from catbayes.inference.mcmc.moves.delayed_acceptance import DelayedAcceptance
 from catbayes.inference.mcmc.moves.mode_jumps import Mode as PopulationMode
 from catbayes.inference.mcmc.moves.mode_jumps import ModeJumps
@@ -47,29 +48,37 @@ REPLACED = {
     "decay_slope_sd": "Uniform(0, 2)",
     "sensitivity_slope_sd": "TruncatedNormal(mu=0.5, sigma=0.3, lower=0)",
 }
+CENTRED_AND_CORRELATED = {
+    "priors": {"attention_mean": "ZeroSumNormal(0.5, centre=[0.6, 0.3, 0.1])"},
+    "correlated": ["sensitivity", "decay", "lapse"],
+}
 
 
 @njit
 def population_density(population, vector, units, people):
     """What the moves add to the log-likelihood. Their parts can only be called from compiled code."""
-    total, mean, sd = log_hyperprior(population, vector), np.empty(units.shape[1]), np.empty(units.shape[1])
+    total, mean, sd = log_hyperprior(population, vector, 0), np.empty(units.shape[1]), np.empty(units.shape[1])
+    find_copula(population, vector, 0)
     for unit in range(len(units)):
         unit_population(population, vector, unit, mean, sd)
         add_person_effect(population, people, unit, mean)
         total += log_population(units[unit], mean, sd)
+        total += log_copula(population, 0, vector, units[unit], mean) if correlates_units(population) else 0.0
     for effect in people:
         total += log_population(effect, 0 * mean, vector[population.person_sd])
+        total += log_copula(population, 0, vector, effect, mean)
     return total
 
 
 @pytest.mark.parametrize(
-    ("priors", "within", "tolerance"), [({}, False, 1e-8), ({}, True, 1e-8), (REPLACED, False, 1e-5)]
+    ("options", "within", "tolerance"),
+    [({}, False, 1e-8), (CENTRED_AND_CORRELATED, True, 1e-8), ({"priors": REPLACED, "correlated": True}, False, 1e-5)],
 )
-def test_the_moves_target_the_models_own_density(priors, within, tolerance):
+def test_the_moves_target_the_models_own_density(options, within, tolerance):
     trials = small_study().assign(age=lambda t: t["participant"].str[1].astype(int) ** 2)
     if within:  # all but one person have both conditions
         trials["condition"] = np.where((trials["trial"] % 2 == 0) & (trials["age"] > 0), "b", "a")
-    model = build_model(trials, "forgetting_mixture", formulas="decay ~ age + segment", priors=priors)
+    model = build_model(trials, "forgetting_mixture", formulas="decay ~ age + segment", **options)
     step, hierarchy = ModeStep(model=model), model.hierarchy
     logp = model.compile_logp(jacobian=False, sum=False, mode=Mode("py", "fast_compile"))
     sampler = Sampler(hierarchy.likelihood, step.population, np.random.default_rng(0))
@@ -81,6 +90,10 @@ def test_the_moves_target_the_models_own_density(priors, within, tolerance):
             # The model has standardised values where the sampler has the participants' own.
             jacobian = len(units) * np.log(vector[step.population.coordinate_sd]).sum()
             jacobian += len(people) * np.log(vector[step.population.person_sd]).sum()
+            if partials := {name: vector[indices(hierarchy)[name]] for name in hierarchy.partials}:
+                jacobian += (
+                    len(people if within else units) * np.linalg.slogdet(hierarchy.correlation_factor(partials))[1][0]
+                )
             own = likelihood.sum() + population_density(step.population, vector, units, people)
             gaps.append(sum(map(np.sum, logp(step.point(vector, units, people)))) - jacobian - own)
     assert hierarchy.person_effects == within and np.ptp(gaps) < tolerance
@@ -201,6 +214,8 @@ def weak_study(n_features, within=False):
     [
         *((move, False) for move in ("surrogates", "delayed acceptance", "one condition", "mode jumps")),
         *((move, True) for move in ("the default", "joint", "mode jumps")),
+        ("correlated and shared", False),
+        pytest.param("correlated and shared", True, marks=pytest.mark.slow),
         pytest.param("extra turns", False, marks=pytest.mark.slow),
         pytest.param("delayed acceptance", True, marks=pytest.mark.slow),
     ],
@@ -209,7 +224,11 @@ def test_each_move_keeps_the_posterior(move, within):
     priors = {"attention_sd": "HalfNormal(2)"}
     family, free = ("mixture", "response_scaling") if move == "extra turns" else ("exemplar", ())
     trials = weak_study(9 if move == "surrogates" else 2, within)
-    model = build_model(trials, family, free=free, learning=False, priors=priors)
+    options = {}
+    if move == "correlated and shared":  # strongly, so that a copula that was left out would show
+        options = {"correlated": True, "shared": "lapse"}
+        priors["sensitivity_with_attention"] = "Normal(1, 0.5)"
+    model = build_model(trials, family, free=free, learning=False, priors=priors, **options)
     hierarchy, n = model.hierarchy, 200_000
     drawn = pm.draw(model.free_RVs, 1, mode=Mode("py", "None"))
     shapes, rng = (
@@ -239,13 +258,14 @@ def test_each_move_keeps_the_posterior(move, within):
         parts = [PopulationMode(Draws(*(part[own] for part in seen)), sampler.proposals) for own in (wide, ~wide)]
         sampler.jumps, sampler.jump_gap = ModeJumps(sampler.population, parts, sampler.rng), 2
         assert sampler.jumps.acceptance[1] > 0.02
-    if move == "joint":
+    if move in ("joint", "correlated and shared"):
         sampler.tuning.rates[:] = 0.5
     if move == "one condition":
         sampler.tuning.rates[:] = 2 * (sampler.tuning.directions.group >= 0)
     draws = sampler.fill(sampler.room_for(4000), 3)
     posterior = population_variables(hierarchy, draws.population)
     pairs = [(posterior[name].values, prior[name]) for name in hierarchy.priors if name != "attention_mean"]
+    pairs.append((draws.units[..., 0] * draws.units[..., -1], units[..., 0] * units[..., -1]))
     for ours, theirs in [*pairs, (draws.units, units), (np.abs(draws.units), np.abs(units))]:
         expected = np.tensordot(weights, theirs, 1)
         error = np.hypot(standard_error(ours), np.sqrt(np.tensordot(weights**2, (theirs - expected) ** 2, 1)))

@@ -9,6 +9,7 @@ from . import verdict as verdict
 from .errors import InputError as InputError
 from .evaluation.classification import classify as classify
 from .evaluation.comparison import compare as compare
+from .evaluation.predictive import posterior_predictive as posterior_predictive
 from .evaluation.random_effects import model_frequencies as model_frequencies
 from .families.defined.masks import at_least as at_least
 from .families.defined.model import define_model as define_model
@@ -28,6 +29,8 @@ from .inference.scoring import log_likelihood as log_likelihood
 from .inference.states import states as states
 from .reporting.analysis_page import report as report
 from .reporting.learners import plot_states as plot_states
+from .reporting.predictive_figures import plot_generalisation as plot_generalisation
+from .reporting.predictive_figures import plot_posterior_predictive as plot_posterior_predictive
 from .running.options import Running as Running
 from .saving.fit_file import load as load
 from .saving.fit_file import save as save
@@ -43,4 +46,5 @@ from .workflows.analysis import analyse as analyse
 from .workflows.analysis import demo as demo
 from .workflows.checks import cross_validate as cross_validate
 from .workflows.checks import recover as recover
+from .workflows.checks import strategies as strategies
 from .workflows.runs import fit_all as fit_all

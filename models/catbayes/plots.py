@@ -98,6 +98,22 @@ def series(
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
+def label_points(ax: Axes, x: Any, y: Any, labels: Any, importance: Any, most: int = 5) -> None:
+    """Name the most important few. Those whose importance is NaN stay bare."""
+    points = pd.DataFrame({"x": np.asarray(x), "y": np.asarray(y), "label": np.asarray(labels)})
+    chosen = points.assign(importance=np.asarray(importance, float)).dropna().nlargest(most, "importance")
+    middle = np.mean(ax.get_xlim())
+    for own in chosen.to_dict("records"):
+        side = 1 if own["x"] < middle else -1
+        look: Any = {
+            "textcoords": "offset points",
+            "ha": "left" if side > 0 else "right",
+            "va": "center",
+            "fontsize": 7,
+        }
+        ax.annotate(own["label"], (own["x"], own["y"]), (5 * side, 0), color="#A33000", **look)
+
+
 def mean_curves(ax: Axes, table: pd.DataFrame, x: str, y: str, hue: str) -> pd.DataFrame:
     """Plot the mean of `y` with its standard error, a line for each `hue`. Gives the numbers plotted."""
     means = table.groupby([hue, x], sort=False)[y].agg(mean="mean", se="sem", n="count").reset_index()

@@ -13,7 +13,7 @@ from catbayes.cli import options
 from catbayes.cli.catalogue import catalogue_entry
 from catbayes.cli.options import Request
 from catbayes.errors import InputError
-from catbayes.families.registry import STRATEGY_MODELS, family_of, known_models
+from catbayes.families.registry import DEFAULT_MODELS, STRATEGY_MODELS, family_of, known_models
 from catbayes.support.options import Pairs, Text
 
 if TYPE_CHECKING:
@@ -47,11 +47,11 @@ def _print_table(table: "pd.DataFrame") -> None:
     catbayes.write_csv(table, click.open_file("-", "w", encoding="utf-8"))
 
 
-def _models(request: Request) -> list[Any]:
+def _models(request: Request, *more: str) -> list[Any]:
     from catbayes.specification.variants import default_models
 
     return request.models(
-        lambda: list(dict.fromkeys([*default_models(request.model_options()), *options.defined_models()]))
+        lambda: list(dict.fromkeys([*more, *default_models(request.model_options()), *options.defined_models()]))
     )
 
 
@@ -143,7 +143,7 @@ def check(**given: Any) -> None:
 @options.trials_argument
 @out_folder
 @options.define
-@options.several_models
+@options.several_models()
 @options.equations
 @options.hierarchy
 @options.running
@@ -162,7 +162,7 @@ def analyse(out: str, **given: Any) -> None:
 @out_folder
 @click.option("--folds", type=int, default=5, show_default=True, help="How many groups of people to hold out in turn.")
 @options.define
-@options.several_models
+@options.several_models()
 @options.equations
 @options.hierarchy
 @options.running
@@ -176,6 +176,26 @@ def cross_validate(out: str, folds: int, **given: Any) -> None:
     from catbayes.reporting.checks import held_out_answer
 
     _finish(held_out_answer(result), result.converged, out)
+
+
+@main.command()
+@options.trials_argument
+@out_folder
+@options.define
+@options.several_models([STRATEGY_MODELS[0], *DEFAULT_MODELS])
+@options.equations
+@options.hierarchy
+@options.running
+@options.reading
+def strategies(out: str, **given: Any) -> None:
+    """Fit a mixture in which each person follows one of the models."""
+    request = Request(given)
+    trials, models = request.trials(facts=True), _models(request, STRATEGY_MODELS[0])
+    result = catbayes.strategies(trials, out, models, **_settings(request, models))
+
+    from catbayes.reporting.strategies import strategies_answer
+
+    _finish(strategies_answer(result), result.converged, out)
 
 
 @main.command()
@@ -195,7 +215,7 @@ def cross_validate(out: str, folds: int, **given: Any) -> None:
     help="Simulate from this saved fit, or folder of them. Default: from the priors.",
 )
 @options.define
-@options.several_models
+@options.several_models()
 @options.equations
 @options.hierarchy
 @options.running
@@ -299,14 +319,13 @@ def point_fit(model: str, **given: Any) -> None:
 @click.option("--seed", type=click.IntRange(0), default=1, show_default=True)
 @click.option("--cores", type=int, help="Models to fit at once. Default: one per core.")
 @options.define
-@options.several_models
+@options.several_models(STRATEGY_MODELS)
 @options.equations
 @options.reading
 def classify(**given: Any) -> None:
     """Print each person's best model in each block, by BIC, as CSV.
 
-    The default models here are guessing and the decision bounds. The counts by condition, and how well simulated
-    blocks are recovered, go to standard error.
+    The counts by condition, and how well simulated blocks are recovered, go to standard error.
     """
     request = Request(given)
     trials, own = request.trials(), {key: given[key] for key in ("block_size", "lapse", "recovery", "seed", "cores")}
@@ -327,3 +346,13 @@ def classify(**given: Any) -> None:
 def states(fit: str, state: str, by: str | None, draws: int) -> None:
     """Print one of a saved fit's states on each trial, with 90% intervals, as CSV."""
     _print_table(catbayes.states(catbayes.load(fit), state, by=by, draws=draws))
+
+
+@main.command("posterior-predictive")
+@click.argument("fit", metavar="FIT")
+@click.option("--by", metavar="COLUMNS", default="stimulus", show_default=True, help="Such as condition,segment.")
+@click.option("--of", type=click.Choice(["accuracy", "choices"]), help="Default: whichever suits the columns.")
+@options.define
+def posterior_predictive(fit: str, by: str, of: Any) -> None:
+    """Print a saved fit's observed and predicted responses, with 90% intervals, as CSV."""
+    _print_table(catbayes.posterior_predictive(catbayes.load(fit), by, of=of))

@@ -81,7 +81,7 @@ def _flags(
     return found
 
 
-_HIERARCHY = ("learning", "formulas", "priors")
+_HIERARCHY = ("learning", "formulas", "priors", "shared", "correlated")
 reading = _section("Reading the trials", _flags(ReadOptions.declared()))
 _ANY_OPTION = {
     "multiple": True,
@@ -112,23 +112,14 @@ define = click.option(
     help="Run this Python file, so that the models it defines can be named.",
 )
 hierarchy = _section("The hierarchy", _flags(Settings.declared(), _HIERARCHY))
-several_models = _section(
-    "Models to compare",
-    [
-        (
-            "--models",
-            {"metavar": "NAMES", "help": f"all, or any of {', '.join(BUILT_IN)}. Default: {','.join(DEFAULT_MODELS)}."},
-        ),
-        (
-            "--variant variants",
-            {
-                "multiple": True,
-                "metavar": "TEXT",
-                "help": "Add a named variant: 'NAME MODEL --free bias'.",
-            },
-        ),
-    ],
-)
+
+
+def several_models(default: Iterable[str] = DEFAULT_MODELS) -> Decorator:
+    names = {"metavar": "NAMES", "help": f"all, or any of {', '.join(BUILT_IN)}. Default: {','.join(default)}."}
+    variant = {"multiple": True, "metavar": "TEXT", "help": "Add a named variant: 'NAME MODEL --free bias'."}
+    return _section("Models to compare", [("--models", names), ("--variant variants", variant)])
+
+
 running = _section("Running", _flags(Running.declared()))
 one_model = click.option("--model", required=True, metavar="NAME", help=f"One of {', '.join(BUILT_IN)}, or your own.")
 trials_argument = click.argument("trials", nargs=-1, required=True)

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from catbayes.compiled.losses import SMALLEST_PROBABILITY
 from catbayes.errors import InputError
 from catbayes.evaluation import bootstrap
 from catbayes.saving.fit_file import trials_of
 from catbayes.support.options import choose
-from catbayes.trials.table import observed_trials
+from catbayes.trials.columns import HELD_OUT
+from catbayes.trials.table import label_codes, observed_trials
 
 type Fits = Mapping[str, xr.DataTree] | Iterable[xr.DataTree]
 
@@ -110,7 +112,18 @@ def _table(scores: Mapping[str, np.ndarray], person: np.ndarray, limit: np.ndarr
     }
 
 
-def compare(fits: Fits, by: str | None = None) -> pd.DataFrame:
+def _held_out_table(scores: Mapping[str, np.ndarray], person: np.ndarray, _: np.ndarray) -> dict[str, np.ndarray]:
+    elpd = scores["elpd"]
+    return {"elpd": elpd.sum(axis=1), "se": standard_error(elpd), **gaps_from_best(elpd, person)}
+
+
+def _held_out_scores(fits: Mapping[str, xr.DataTree], trials: pd.DataFrame, trial: np.ndarray) -> dict[str, np.ndarray]:
+    chosen = trial, label_codes(trials, "response")[trial]
+    p = np.array([fit["scores"].dataset["probability"].values[chosen] for fit in fits.values()])
+    return {"elpd": np.log(p.clip(SMALLEST_PROBABILITY))}
+
+
+def compare(fits: Fits, by: str | None = None, *, held_out: bool = False) -> pd.DataFrame:
     """PSIS-LOO and WAIC, best model first. What is left out is one trial of a known participant.
 
     `elpd_diff` is negative for worse models, and `dse` is its standard error, clustered by participant.
@@ -118,12 +131,17 @@ def compare(fits: Fits, by: str | None = None) -> pd.DataFrame:
     gives over half of it. `weight` is the stacking weight. `by` gives a table per "condition", "participant" or
     any other column, or, with "transfer", for training trials and for trials without feedback.
 
+    With `held_out`, the models are ranked by the `elpd` of the responses that `hold_out=` kept from their fits.
+
     Examples
     --------
     >>> by_condition = cb.compare({"first": fit}, by="condition")
     """
     fits = by_name(fits)
     trials = trials_of(next(iter(fits.values())))
+    if held_out and HELD_OUT not in trials:
+        raise InputError("These fits held no response out. Fit them with hold_out=, such as 'phase == test'.")
+    trials = trials.assign(response=trials[HELD_OUT]) if held_out else trials
     trial = observed_trials(trials)
     if by == "transfer":
         trials["transfer"] = np.where(trials["feedback"].isna(), "transfer", "training")
@@ -131,19 +149,23 @@ def compare(fits: Fits, by: str | None = None) -> pd.DataFrame:
         trials["condition"] = "all"
     choose("column", by or "participant", list(trials))
     names = ("elpd_loo", "elpd_waic", "lppd", "pareto_k", "worst")
-    scores = {name: np.array([fit["scores"].dataset[name].values[trial] for fit in fits.values()]) for name in names}
+    if held_out:
+        scores = _held_out_scores(fits, trials, trial)
+    else:
+        scores = {name: np.array([f["scores"].dataset[name].values[trial] for f in fits.values()]) for name in names}
+    tabulate, total, last = (_held_out_table, "elpd", "dse") if held_out else (_table, "elpd_loo", "weight")
     person, limit = trials["participant"].to_numpy()[trial], np.array([pareto_limit(fit) for fit in fits.values()])
     groups = trials.iloc[trial].groupby(by, sort=by != "participant").indices if by else {None: slice(None)}
     parts = []
     for label, own in groups.items():
-        columns = _table({name: values[:, own] for name, values in scores.items()}, person[own], limit)
+        columns = tabulate({name: values[:, own] for name, values in scores.items()}, person[own], limit)
         table = pd.DataFrame({**({by: label} if by else {}), "model": list(fits), **columns})
         table.insert(
-            table.columns.get_loc("weight") + 1,
+            table.columns.get_loc(last) + 1,
             "converged",
             [bool(f.attrs["converged"]) for f in fits.values()],
         )
-        parts.append(table.sort_values("elpd_loo", ascending=False, kind="stable"))
+        parts.append(table.sort_values(total, ascending=False, kind="stable"))
     return pd.concat(parts, ignore_index=True)
 
 

@@ -75,8 +75,7 @@ def integrate(
         shapes = [(proposals.n_units, size), (proposals.n_units,), (n_people * hierarchy.person_effects, size)]
         state = State(own.copy(), *(np.zeros((len(own), *shape)) for shape in shapes))
         # Each further condition must agree with the earlier ones, which fewer draws do.
-        arguments = (proposals.components, state, _DRAWS * n_units**2, False, proposals.work, rng)
-        rows.append(redraw_people(proposals.model, population, *arguments)[1][:, people])
+        rows.append(redraw_people(proposals, population, state, _DRAWS * n_units**2, False)[1][:, people])
     given = np.concatenate(rows).reshape(_BATCHES, _POPULATIONS, -1)
     batches = np.exp(given - given.max(axis=(0, 1))).mean(axis=1)
     return pd.DataFrame(
@@ -149,10 +148,11 @@ def fold_jobs(
     trials: pd.DataFrame, models: list[Settings], folds: int, sampling: Sampling
 ) -> dict[str, Callable[[], pd.DataFrame]]:
     """A refit for each model and fold, under a digest of its inputs."""
-    jobs, fold = {}, assign_folds(trials, folds, sampling.seed)
+    jobs: dict[str, Callable[[], pd.DataFrame]] = {}
+    fold = assign_folds(trials, folds, sampling.seed)
     for settings in sorted(models, key=lambda own: -len(own.estimated) * own.family.cost):
         build_hierarchy(trials, settings).check()
         for held in (sorted(own.index) for _, own in fold.groupby(fold)):
             key = digest("held out", fit_digest(trials, settings, sampling), settings.family.digest, held)
             jobs[key] = partial(_one_fold, trials, settings, held, sampling)
-    return dict(jobs)
+    return jobs

@@ -15,12 +15,13 @@ import xarray as xr
 from catbayes.errors import InputError
 from catbayes.saving.fit_file import hierarchy_of, posterior_vectors
 from catbayes.specification.building import build_hierarchy
-from catbayes.specification.hierarchy import Hierarchy
+from catbayes.specification.hierarchy import Effect, Hierarchy
 from catbayes.specification.lending import borrower, lend, subsets
 from catbayes.trials.table import observed_trials
 
 _STEPS = np.array([0, 1 / 32, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 1.5])  # tried side by side, in one pass over the trials
 _MOST_ROUNDS, _SETTLED = 25, 0.02  # the second is the gain in log density per unit at which a fit stops
+_SHARED_SD = 1e-3  # of its spread stands for none
 _NUDGE, _FLOOR, _DRAWS, _FIRST_SD = 1e-5, 1e-12, 32, 0.5
 
 
@@ -80,6 +81,13 @@ def start_from(fit: xr.DataTree, hierarchy: Hierarchy) -> Start:
     )
 
 
+def _sd_scale(effect: Effect, known: Mapping[str, tuple[float, float]]) -> float:
+    name = f"{effect.name}_sd"
+    return (
+        _SHARED_SD * effect.spread if effect.shared else np.hypot(*known.get(name, (0, effect.sds[name].numbers[-1])))
+    )
+
+
 class _Population:
     """Every coefficient of a mean in one vector, and each effect's SD, with normal and half-normal priors."""
 
@@ -95,9 +103,7 @@ class _Population:
                 priors += [prior] * mean.predictors.shape[1]
         self.predictors = np.stack(columns, axis=-1)  # (units, coordinates, coefficients)
         self.centre, self.spread = np.array(priors, float).T
-        self.sd_scale = np.array(
-            [np.hypot(*known.get(f"{e.name}_sd", (0, e.sds[f"{e.name}_sd"].numbers[-1]))) for e in hierarchy.effects]
-        )
+        self.sd_scale = np.array([_sd_scale(effect, known) for effect in hierarchy.effects])
 
     def solve(self, information: np.ndarray, pull: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, ...]:
         """The coefficients, and the units' modes and covariances, if their log-likelihoods were quadratic."""
@@ -133,6 +139,7 @@ def quick_fit(hierarchy: Hierarchy, start: Start) -> tuple[np.ndarray, Start]:
     for name, own in hierarchy.coordinates.items():
         x[:, own] = start.values.get(name, x[:, own])
     sd = np.array([start.sds.get(name, _FIRST_SD) for name in hierarchy.coordinates])
+    sd = np.where([effect.shared for effect in hierarchy.effects], population.sd_scale, sd)
     coefficients = np.linalg.lstsq(population.predictors.reshape(x.size, -1), x.ravel())[0]
     units = np.arange(len(x))
     for round_ in range(_MOST_ROUNDS):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -52,7 +52,7 @@ def _beside_truth(true: np.ndarray, draws: np.ndarray, **labels: Any) -> pd.Data
 def _people(source: Hierarchy, true: np.ndarray, fitted: Hierarchy, draws: np.ndarray) -> Iterator[pd.DataFrame]:
     """Truth and estimate of each participant's parameters, on the link scale."""
     who = {"participant": source.units.index, "condition": source.units["condition"].to_numpy()}
-    for effect in (effect for effect in source.effects if effect.name in fitted.coordinates):
+    for effect in (effect for effect in source.effects if effect.name in fitted.coordinates and not effect.shared):
         own, found = true[:, source.coordinates[effect.name]], draws[..., fitted.coordinates[effect.name]]
         names = [f"{effect.name}_{label}" for label in source.coords[effect.dim]] if effect.dim else [effect.name]
         for name, weights in zip(names, effect.basis, strict=True):
@@ -100,20 +100,17 @@ def _generator(seed: int, model: str, dataset: int, purpose: str) -> np.random.G
     return np.random.default_rng([seed, dataset, zlib.crc32(f"{model} {purpose}".encode())])
 
 
-class Plan(NamedTuple):
-    """What `recover` was asked for."""
-
-    datasets: int
-    participants: int | None
-    truth: Mapping[str, Any] | None
-    fits: Any
-
-
 def recovery_jobs(
-    design: pd.DataFrame, models: Models, options: Mapping[str, Any], plan: Plan, sampling: Sampling
+    design: pd.DataFrame,
+    models: Models,
+    options: Mapping[str, Any],
+    sampling: Sampling,
+    datasets: int,
+    participants: int | None,
+    truth: Any,
+    fits: Any,
 ) -> tuple[dict[str, Any], dict[str, Any], list[Settings]]:
     """A fit for each study and model, under a digest of its inputs; what the report says of them; and the models."""
-    datasets, participants, truth, fits = plan
     datasets = whole(1, MAX_DATASETS).check("datasets", datasets)
     truth = Pairs(Text(), Checked(lambda name, value: value)).check("truth", truth or {})
     if participants is not None:

@@ -1,5 +1,7 @@
 """Predictive checks: what people did, beside what a model's simulated people do."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -7,10 +9,15 @@ from scipy import sparse
 from scipy.special import rel_entr
 
 from catbayes.evaluation.response_groups import response_groups
+from catbayes.families.design import Design
 from catbayes.inference.estimates import INTERVAL
-from catbayes.inference.prediction import draw_choices
+from catbayes.inference.history import validate_against
+from catbayes.inference.prediction import draw_choices, extended_hierarchy
 from catbayes.saving.fit_file import hierarchy_of, posterior_vectors
+from catbayes.specification.hierarchy import Hierarchy
 from catbayes.trials import categories
+from catbayes.trials.columns import HELD_OUT
+from catbayes.trials.holding_out import with_held_out
 from catbayes.trials.table import label_codes, observed_trials, scored_rows
 
 REPLICATES = 200
@@ -30,22 +37,42 @@ def _z(observed: np.ndarray, replicated: np.ndarray, n: np.ndarray) -> np.ndarra
     return np.sign(observed - p) * np.sqrt(deviance.clip(0) / dispersion)
 
 
-class Replications:
-    """Responses simulated on a fit's own trials, from its posterior."""
+def _to_replicate(fitted: Hierarchy, trials: pd.DataFrame | None) -> tuple[Hierarchy, np.ndarray]:
+    """Also gives the rows whose responses are wanted."""
+    if trials is None:
+        whole = with_held_out(fitted.trials)
+        hierarchy = (
+            replace(fitted, design=Design(whole, fitted.settings.options)) if HELD_OUT in fitted.trials else fitted
+        )
+        return hierarchy, scored_rows(whole)
+    trials = with_held_out(validate_against(fitted.trials, trials))
+    hierarchy = extended_hierarchy(fitted, trials)
+    return hierarchy, np.isin(
+        np.arange(len(hierarchy.trials)), len(fitted.trials) + np.flatnonzero(scored_rows(trials))
+    )
 
-    def __init__(self, fit: xr.DataTree) -> None:
-        self.fit, self.hierarchy, self.rng = fit, hierarchy_of(fit), np.random.default_rng(fit.attrs["seed"])
-        self.trial = observed_trials(self.hierarchy.trials)
-        self.observed = label_codes(self.hierarchy.trials, "response")[self.trial]
-        self.table = response_groups(self.hierarchy.trials, self.hierarchy.design.stimuli)
-        self.responses = self._simulate(posterior_vectors(fit, self.hierarchy, REPLICATES))
+
+class Replications:
+    """Responses simulated from a fit's posterior: on its own trials, held-out ones included, or on others."""
+
+    def __init__(self, fit: xr.DataTree, trials: pd.DataFrame | None = None, draws: int = REPLICATES) -> None:
+        self.fit, fitted, self.rng = fit, hierarchy_of(fit), np.random.default_rng(fit.attrs["seed"])
+        self.hierarchy, self._wanted = _to_replicate(fitted, trials)
+        every = self.hierarchy.trials
+        # The groups are of responses, so a design that has none yet stands in with the first category.
+        response = np.where(self._wanted, label_codes(every, "response").clip(0), -1)
+        shown = every.assign(response=pd.Categorical.from_codes(response, dtype=every["response"].dtype))
+        self.trial = observed_trials(shown)
+        self.observed = label_codes(every, "response")[self.trial]
+        self.table = response_groups(shown, self.hierarchy.design.stimuli)
+        self.responses = self._simulate(posterior_vectors(fit, self.hierarchy, draws))
 
     def _simulate(self, vectors: np.ndarray) -> np.ndarray:
         """(responses, draws)"""
-        likelihood, scored = self.hierarchy.likelihood, scored_rows(self.hierarchy.trials)
+        likelihood = self.hierarchy.likelihood
         responses = np.empty((len(self.trial), len(vectors)), np.int8)
         for unit, own in pd.Series(self.trial).groupby(self.hierarchy.unit[self.trial]).indices.items():
-            p = likelihood.simulated(unit, vectors[:, unit], scored, self.rng)
+            p = likelihood.simulated(unit, vectors[:, unit], self._wanted, self.rng)
             responses[own] = draw_choices(p[likelihood.row[self.trial[own]] - likelihood.unit_rows[unit]], self.rng)
         return responses
 
@@ -68,6 +95,7 @@ class Replications:
         total = sparse.csr_array((np.ones(len(group), np.float32), (group, group.index)), (len(table), len(target)))
         hits = (self.responses if responses is None else responses) == target.astype(np.int8)[:, None]
         observed, replicated = total @ (self.observed == target) / n, total @ hits / n[:, None]
+        observed = np.where(self.observed.max() < 0, np.nan, observed)
         low, high = np.quantile(replicated, [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], axis=1)
         table = table.assign(observed=observed, predicted=replicated.mean(axis=1), low=low, high=high)
         return table.assign(z=_z(observed, replicated, n)), replicated

@@ -78,7 +78,11 @@ def _regions(shown: pd.DataFrame, points: np.ndarray, stimuli: Stimuli, pool: np
 
 
 def _stimulus_names(trials: pd.DataFrame, stimuli: Stimuli) -> np.ndarray:
-    first = trials[features(trials)].iloc[np.unique(stimuli.of_trial, return_index=True)[1]]
+    """The user's own labels, where each stimulus has one to itself. Otherwise its features, or a number."""
+    places = np.unique(stimuli.of_trial, return_index=True)[1]
+    if "stimulus" in trials and np.array_equal(codes(trials, ["stimulus"]), pd.factorize(stimuli.of_trial)[0]):
+        return np.array([f"stimulus {label}" for label in trials["stimulus"].iloc[places]], object)
+    first = trials[features(trials)].iloc[places]
     rows = first.itertuples(index=False)
     names = [", ".join(value if isinstance(value, str) else f"{value:.4g}" for value in row) for row in rows]
     if len(set(names)) == len(names) and max(map(len, names)) < 40:

@@ -71,12 +71,12 @@ def given_values(truth: Mapping[str, Any], hierarchy: Hierarchy) -> Values:
             raise InputError(f"The true {name} must be numbers, not {text!r}.") from None
         if not np.isfinite(values[variable]).all() or (variable.endswith("_sd") and (value < 0).any()):
             raise InputError(f"The true {name} must lie strictly inside its range, but is {text!r}.")
-        size = next(
+        sizes = (
             1 if variable in e.sds else len(e.basis)
             for e in hierarchy.effects
             if variable in (*e.sds, *(mean.name for mean in e.means))
         )
-        if len(value) != size:
+        if len(value) != (size := next(sizes, 1)):
             raise InputError(f"The true {name} needs {size} value{'s' * (size > 1)}, but is {text!r}.")
     return values
 

@@ -40,7 +40,10 @@ class Convergence(NamedTuple):
 def _statistic(name: str, draws: np.ndarray) -> np.ndarray:
     axes = {"chain_axis": 0, "draw_axis": 1}
     if name == "r_hat":
-        return array_stats.rhat(draws, **axes)
+        with np.errstate(all="ignore"):
+            found = array_stats.rhat(draws, **axes)
+        # An indicator that never or hardly ever changes has no ranks to compare.
+        return np.where(np.isnan(found), 1.0, found) if draws.dtype == bool else found
     if name == "ess_bulk":
         return array_stats.ess(draws, method="bulk", **axes)
     # The published 5% tails, and the 11% tails of ArviZ's default: both must pass.

@@ -1,5 +1,6 @@
 """Tables of what a fit says about the population and about each participant."""
 
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
@@ -8,10 +9,13 @@ import xarray as xr
 
 from catbayes.compiled.links import LINKS
 from catbayes.saving.fit_file import hierarchy_of
+from catbayes.specification.formula_terms import formula_columns
 from catbayes.specification.hierarchy import Effect, Hierarchy
+from catbayes.trials.table import codes
 
 INTERVAL = 0.9
 _SAMPLE = ("chain", "draw")
+_MOST_LEVELS = 12
 
 
 def summarise_draws(draws: xr.DataArray, **labels: str) -> pd.DataFrame:
@@ -54,13 +58,46 @@ def _condition_means(hierarchy: Hierarchy, effect: Effect, posterior: xr.Dataset
     return None
 
 
-def _choices(hierarchy: Hierarchy, fit: xr.DataTree) -> dict[str, xr.DataArray]:
+def _choices(hierarchy: Hierarchy, posterior: xr.Dataset) -> dict[str, xr.DataArray]:
     """For each discrete choice, whether each draw of each unit has each of its labels."""
     found = {}
     for (name, labels), variable in zip(hierarchy.choices.items(), hierarchy.choice_names, strict=True):
         positions = xr.DataArray(np.arange(len(labels)), {"element": list(map(str, labels))})
-        found[name] = (fit["posterior"].dataset[variable] == positions).astype(float)
+        if variable in posterior:
+            found[name] = (posterior[variable] == positions).astype(float)
     return found
+
+
+def _levels(hierarchy: Hierarchy, effect: Effect, posterior: xr.Dataset) -> Iterator[pd.DataFrame]:
+    """Typical values at each combination of the columns that a formula has within people, if those are few."""
+    trials, unit = hierarchy.trials, hierarchy.unit
+    names = formula_columns(hierarchy.terms[effect.name], trials) if effect.name in hierarchy.terms else []
+    names = [name for name in names if trials[name].groupby(unit).nunique().max() > 1]
+    if not names or codes(trials, names).max() >= _MOST_LEVELS:
+        return
+    terms = [own for own in hierarchy.effects if own is effect or (own.within is not None and effect.name in own.moves)]
+    draws = {mean.name: posterior[mean.name].values for own in terms for mean in own.means}
+    locations = [hierarchy.locations(own, draws) for own in terms]
+    table = trials[names].assign(**{"unit condition": hierarchy.units["condition"].to_numpy()[unit]})
+    for (*levels, condition), rows in table.groupby(list(table), observed=True).indices.items():
+        rows = rows[np.unique(unit[rows], return_index=True)[1]]
+        total = sum(
+            (own[:, unit[rows]] * (1 if term.within is None else term.within[rows, None])).mean(axis=1)
+            for term, own in zip(terms, locations, strict=True)
+        )
+        like = posterior[effect.name].isel(participant=0, drop=True)
+        at = ", ".join(f"{name} {level}" for name, level in zip(names, levels, strict=True))
+        values = _natural(effect, like.copy(data=np.reshape(total, like.shape)))
+        yield summarise_draws(values, parameter=effect.name, quantity=f"typical at {at}", condition=str(condition))
+
+
+def _correlations(hierarchy: Hierarchy, posterior: xr.Dataset) -> Iterator[pd.DataFrame]:
+    if hierarchy.correlated:
+        factor = hierarchy.correlation_factor({name: posterior[name].values for name in hierarchy.partials})
+        like = posterior[next(iter(hierarchy.partials))]
+        for (i, first), (j, second) in combinations(enumerate(hierarchy.correlated), 2):
+            values = like.copy(data=(factor[:, i] * factor[:, j]).sum(axis=-1).reshape(like.shape))
+            yield summarise_draws(values, parameter=first, quantity="correlation", element=second)
 
 
 def population_estimates(fit: xr.DataTree) -> pd.DataFrame:
@@ -68,18 +105,27 @@ def population_estimates(fit: xr.DataTree) -> pd.DataFrame:
     between-person terms, the `sd` between people and any `within_sd` between a person's conditions.
     Those are on the link scale. A discrete choice has the `share` of these participants who make each.
 
+    A formula within people also gives the value that is `typical at` each of its levels, on the natural scale.
+    A `correlation` over people is between the `parameter` and the one in `element`, on their link scales.
+
     Examples
     --------
     >>> typical = cb.population_estimates(fit).query("quantity == 'typical'")
     """
-    hierarchy, posterior, parts = hierarchy_of(fit), fit["posterior"].dataset, []
+    return population_table(hierarchy_of(fit), fit["posterior"].to_dataset())
+
+
+def population_table(hierarchy: Hierarchy, posterior: xr.Dataset) -> pd.DataFrame:
+    parts = []
     for effect in hierarchy.effects:
         centre = f"{effect.name}_mean"
         if (draws := posterior.get(centre, _condition_means(hierarchy, effect, posterior))) is not None:
             parts.append(summarise_draws(_natural(effect, draws), parameter=effect.name, quantity="typical"))
+        parts += _levels(hierarchy, effect, posterior)
         for name in [*(mean.name for mean in effect.means if mean.name != centre), *effect.sds]:
             parts.append(summarise_draws(posterior[name], parameter=effect.name, quantity=name[len(effect.name) + 1 :]))
-    for name, chosen in _choices(hierarchy, fit).items():
+    parts += _correlations(hierarchy, posterior)
+    for name, chosen in _choices(hierarchy, posterior).items():
         shares = chosen.groupby(
             xr.DataArray(hierarchy.units["condition"].to_numpy(object), dims="participant", name="condition")
         ).mean()
@@ -116,7 +162,9 @@ def participant_estimates(fit: xr.DataTree) -> pd.DataFrame:
     parts = [
         summarise_draws(fit["posterior"].dataset[effect.name], parameter=effect.name) for effect in hierarchy.effects
     ]
-    parts += [summarise_draws(own, parameter=name) for name, own in _choices(hierarchy, fit).items()]
+    parts += [
+        summarise_draws(own, parameter=name) for name, own in _choices(hierarchy, fit["posterior"].dataset).items()
+    ]
     table = _tidy(parts, ["participant", "parameter", "element"], ["mean", "sd", "median", "low", "high"])
     table.insert(1, "condition", table["participant"].map(hierarchy.units["condition"]))
     return table

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -14,9 +15,8 @@ from tqdm.auto import tqdm
 from catbayes.compiled.losses import COUNT
 from catbayes.errors import tell
 from catbayes.inference.convergence import summarise_convergence
-from catbayes.inference.mcmc.state import CHAINS
 from catbayes.inference.mcmc.stopping import Run, run_without_parameters, sample_until_converged
-from catbayes.inference.mcmc.target import prior_quantiles
+from catbayes.inference.mcmc.target import CHAINS, prior_quantiles
 from catbayes.inference.mcmc.variables import choice_variables, population_variables
 from catbayes.inference.scoring import trial_scores
 from catbayes.running.options import Sampling
@@ -25,6 +25,7 @@ from catbayes.specification.building import build_hierarchy
 from catbayes.specification.hierarchy import Hierarchy
 from catbayes.specification.settings import Model, model_settings
 from catbayes.trials import validate
+from catbayes.trials.holding_out import holding_out
 from catbayes.trials.table import label_codes, observed_trials
 
 PRIOR_DRAWS = 1000
@@ -82,6 +83,7 @@ def fit(
     seed: int = Sampling.seed,
     draws: int = Sampling.draws,
     max_iterations: int = Sampling.max_iterations,
+    hold_out: str | Sequence[str] | None = None,
     progress: bool | int = True,
     **options: Any,
 ) -> xr.DataTree:
@@ -89,7 +91,8 @@ def fit(
 
     The result holds `draws` evenly spaced draws per chain in `posterior`, their `diagnostics`, each trial's
     LOO and WAIC `scores`, and the `trials`. `attrs["converged"]` is 1 or 0. The same seed gives the same draws.
-    `progress` shows a bar on a terminal; a number gives its line.
+    `progress` shows a bar on a terminal; a number gives its line. Responses that pass the filter `hold_out` are left
+    out, and `compare(fits, held_out=True)` scores them.
 
     Examples
     --------
@@ -98,7 +101,7 @@ def fit(
     ('chain', 'draw', 'participant')
     """
     started = time.process_time()
-    trials, settings = validate(trials), model_settings(model, **options)
+    trials, settings = holding_out(validate(trials), hold_out), model_settings(model, **options)
     sampling = Sampling(seed, draws, max_iterations)
     hierarchy = build_hierarchy(trials, settings)
     hierarchy.check()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from catbayes.errors import InputError
+from catbayes.errors import InputError, tell
 from catbayes.saving.fit_file import level_orders
 from catbayes.trials import categories, features, validate
 from catbayes.trials.cells import labels
@@ -51,8 +51,9 @@ def _in_fitted_columns(fitted: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFra
     """With the fit's categories, and whatever it knows about each person that the new table does not say."""
     if set(features(trials)) != set(features(fitted)) or not set(categories(trials)) <= set(categories(fitted)):
         raise InputError(f"The fit is for the features {features(fitted)} and the categories {categories(fitted)}.")
-    if strangers := sorted(set(trials["participant"]) - set(fitted["participant"])):
-        raise InputError(f"The fit has no parameters for {strangers[0]!r}: check the participants.")
+    known = trials["participant"].isin(fitted["participant"])
+    if known.any() and not known.all():  # they might be mistyped
+        tell(f"Not in the fit, and so drawn from its population: {quoted(trials['participant'][~known].unique())}.")
     columns = {
         name: pd.Categorical(trials[name].astype("str"), categories(fitted)) for name in ("feedback", "response")
     }
@@ -65,9 +66,12 @@ def _in_fitted_columns(fitted: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFra
         people = fitted[["participant", name]].drop_duplicates().drop_duplicates("participant", keep=False)
         given = find(trials.columns, name)
         columns[name] = trials[given] if given else trials["participant"].map(people.set_index("participant")[name])
+        if not given and fitted[name].nunique(dropna=False) == 1:
+            columns[name] = pd.Series(fitted[name].iloc[0], trials.index)
     trials = trials.assign(**columns)
     if "condition" in fitted and len(unknown := trials["participant"][trials["condition"].isna()]):
-        raise InputError(f"Participant {unknown.iloc[0]!r} was in several conditions. Add a 'condition' column.")
+        why = "was in several conditions" if known[unknown.index[0]] else "is new, and the fit has several conditions"
+        raise InputError(f"Participant {unknown.iloc[0]!r} {why}. Add a 'condition' column.")
     return trials
 
 
@@ -78,6 +82,12 @@ def _fitted_run(person: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame | None:
     key = next(key for key in ("run", "condition", "participant") if key in person and key in new)
     runs = person["run"][person[key].isin(new[key])].unique()
     return person[person["run"] == runs[0]] if len(runs) == 1 else None
+
+
+def _staged_as(run: pd.DataFrame, clock: pd.Series) -> np.ndarray:
+    """The segment that this fitted run had reached by each of those trial numbers."""
+    stages = run.sort_values("trial")
+    return stages["segment"].to_numpy()[(np.searchsorted(stages["trial"], clock, "right") - 1).clip(0)]
 
 
 def _with_history(person: pd.DataFrame, new: pd.DataFrame, restage: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -100,9 +110,7 @@ def _with_history(person: pd.DataFrame, new: pd.DataFrame, restage: bool) -> tup
         else:  # another training sequence
             clock = clock - start + run["trial"].min()
     if restage:
-        stages = (person[codes(person, ["run"]) == 0] if run is None else run).sort_values("trial")
-        reached = (np.searchsorted(stages["trial"], clock, "right") - 1).clip(0)
-        new = new.assign(segment=stages["segment"].to_numpy()[reached])
+        new = new.assign(segment=_staged_as(person[codes(person, ["run"]) == 0] if run is None else run, clock))
     return new.assign(trial=clock), history
 
 
@@ -113,9 +121,15 @@ def extended_trials(fitted: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
     made_up = bool(trials.attrs.get("default_segments") and unedited)
     trials = _on_fitted_scale(fitted, _in_fitted_columns(fitted, trials))
     people = fitted.groupby("participant").indices
+    runs = codes(fitted, ["participant", "run"])
+    longest = fitted[runs == np.bincount(runs).argmax()]
     new, history = [], []
     for index, own in trials.groupby(codes(trials, ["participant", "run"])):
-        placed, earlier = _with_history(fitted.iloc[people[own["participant"].iloc[0]]], own, made_up)
+        if (rows := people.get(own["participant"].iloc[0])) is not None:
+            placed, earlier = _with_history(fitted.iloc[rows], own, made_up)
+        else:  # somebody new has no history, and goes through the longest run's stages
+            clock = own["trial"] - own["trial"].min() + longest["trial"].min()
+            placed, earlier = own.assign(segment=_staged_as(longest, clock)) if made_up else own, fitted.iloc[:0]
         new.append(placed.assign(run=f"new {index}"))
         history.append(earlier.assign(run=f"new {index}"))
     parts = [fitted.assign(run=codes(fitted, ["run"]).astype(str)), pd.concat(new).sort_index(), pd.concat(history)]

@@ -31,7 +31,7 @@ def attention_modes(fit: xr.DataTree) -> pd.DataFrame:
     >>> torn = cb.attention_modes(fit)["participant"].unique()
     """
     rows = []
-    effects = [own for own in hierarchy_of(fit).effects if (own.link, own.dim) == ("softmax", "feature")]
+    effects = [own for own in hierarchy_of(fit).effects if own.weighs_features]
     weighted = fit["posterior"].dataset[effects[0].name] if effects else None
     names = [] if weighted is None else [f"{weighted.name}_{name}" for name in weighted["feature"].values]
     for own in [] if weighted is None else weighted.transpose("participant", ...):

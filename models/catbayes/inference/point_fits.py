@@ -112,6 +112,8 @@ def point_fit(
     >>> predicted = cb.predict(trials, "exemplar", parameters=table)
     """
     trials, settings = validate(trials), model_settings(model, **options)
+    if settings.shared:
+        raise InputError("Point fits take each participant alone, so nothing can be shared. Use `fit`, or `set=`.")
     design, family = Design(trials, settings.options), settings.family
     choose("loss", loss, list(LOSSES))
     choose("value of by", by or "participant", ["participant", "segment"])

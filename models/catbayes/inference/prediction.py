@@ -19,6 +19,8 @@ from catbayes.specification.settings import Model, Settings, model_settings
 from catbayes.support.atomic import Location
 from catbayes.support.options import whole
 from catbayes.trials import validate
+from catbayes.trials.columns import HELD_OUT
+from catbayes.trials.holding_out import with_held_out
 from catbayes.trials.side_tables import read_parameters
 from catbayes.trials.table import codes, scored_rows
 
@@ -75,11 +77,20 @@ def _from_values(trials: pd.DataFrame, settings: Settings, parameters: Any) -> _
     return _Predictor(likelihood, vectors, np.arange(len(trials)), design.categories, unknown)
 
 
-def _extended(fitted: Hierarchy, trials: pd.DataFrame) -> Hierarchy:
-    """The fitted hierarchy with these trials appended, coded as the fitted ones."""
+def extended_hierarchy(fitted: Hierarchy, trials: pd.DataFrame) -> Hierarchy:
+    """The fitted hierarchy with these trials appended, coded as the fitted ones. New units and people come last."""
     extended = build_hierarchy(extended_trials(fitted.trials, trials), fitted.settings)
-    if strangers := sorted(set(extended.units.index) - set(fitted.units.index)):
-        raise InputError(f"The fit has no parameters for {strangers[0]!r}: check the participants and conditions.")
+    by_condition = any(mean.by_condition for effect in fitted.effects for mean in effect.means)
+    if by_condition and (new := sorted({*extended.coords["condition"]} - {*fitted.coords["condition"]})):
+        raise InputError(
+            f"The fit has no population for condition {new[0]!r}. It has: {', '.join(fitted.coords['condition'])}."
+        )
+    if extended.person_effects and not fitted.person_effects:
+        person = extended.units["participant"][extended.units["participant"].duplicated()].iloc[0]
+        raise InputError(
+            f"The fit has no parameters for {person!r} in a second condition: nobody in it had two, so it does not "
+            "know how they go together. Give each condition a participant of its own."
+        )
     if list(extended.priors) != list(fitted.priors):
         raise InputError(
             "These trials vary in a way that the fitted ones did not, so the fit has no coefficient for it. "
@@ -95,18 +106,21 @@ def _is_given(option: Any) -> bool:
 
 def _validated(trials: pd.DataFrame, model: Any) -> pd.DataFrame:
     if isinstance(model, xr.DataTree):
-        return validate_against(trials_of(model), trials)
-    return validate(trials, need_responses=False)
+        return with_held_out(validate_against(trials_of(model), trials))
+    return with_held_out(validate(trials, need_responses=False))
 
 
-def _predictor(trials: pd.DataFrame, model: Any, parameters: Any, options: dict[str, Any]) -> _Predictor:
+def _predictor(
+    trials: pd.DataFrame, model: Any, parameters: Any, options: dict[str, Any], rng: np.random.Generator | None = None
+) -> _Predictor:
     if not isinstance(model, xr.DataTree):
         return _from_values(trials, model_settings(model, **options), parameters)
     if parameters is not None or any(_is_given(value) for value in options.values()):
         raise InputError("A fit carries its own settings and parameters; give no others with it.")
     fitted = hierarchy_of(model)
-    likelihood, rows = _extended(fitted, trials).likelihood, len(fitted.trials) + np.arange(len(trials))
-    return _Predictor(likelihood, posterior_vectors(model, fitted), rows, fitted.design.categories, rows < 0)
+    extended, rows = extended_hierarchy(fitted, trials), len(fitted.trials) + np.arange(len(trials))
+    vectors = posterior_vectors(model, extended, rng=rng)
+    return _Predictor(extended.likelihood, vectors, rows, fitted.design.categories, rows < 0)
 
 
 def predict(
@@ -118,9 +132,10 @@ def predict(
 ) -> pd.DataFrame:
     """Each trial's probability of each response: `participant`, any `run`, `trial` and one `p_<label>` per category.
 
-    `model` is a name or a defined model, with values in `set` or in `parameters`, a table shaped like
-    `point_fit`'s. It may also be a fit, which gives posterior means for any trials of its participants:
-    they are put on the fit's scale, and trials that follow or belong to a fitted run have its training in memory.
+    `model` is a name or a defined model, with values in `set` or in `parameters`, a table from `point_fit`,
+    `participant_estimates` or `population_estimates`. It may also be a fit, which gives posterior means: trials are put
+    on the fit's scale, and those that follow or belong to a fitted run have its training in memory. Participants whom
+    the fit does not know are drawn from its population.
     A trial without a response needs no row in `parameters`; its probabilities are then empty.
 
     Examples
@@ -136,6 +151,7 @@ def predict(
 
 def draw_responses(trials: pd.DataFrame, p: np.ndarray, labels: list[str], rng: np.random.Generator) -> pd.DataFrame:
     """The table with responses drawn from `p`. Trials that a table with responses leaves empty stay empty."""
+    trials = trials.drop(columns=HELD_OUT, errors="ignore")
     scored = scored_rows(trials)
     if "count" in trials:
         p = np.where(scored[:, None], p, 1.0)  # rows without responses may have no probabilities
@@ -167,7 +183,7 @@ def simulate(
     """
     trials = _validated(trials, model)
     rng = np.random.default_rng(seed if isinstance(seed, np.random.Generator | None) else whole(0).check("seed", seed))
-    likelihood, vectors, rows, labels, _ = _predictor(trials, model, parameters, options)
+    likelihood, vectors, rows, labels, _ = _predictor(trials, model, parameters, options, rng)
     wanted = np.isin(np.arange(len(likelihood.row)), rows[scored_rows(trials)])
     p = likelihood.to_simulate(vectors[rng.integers(len(vectors))], wanted, rng)[rows]
     return validate(draw_responses(trials, p, labels, rng))

@@ -22,6 +22,7 @@ from catbayes.reporting.findings import Findings
 from catbayes.reporting.learners import add_states
 from catbayes.reporting.methods import add_methods
 from catbayes.reporting.page import SIMULATED, Page
+from catbayes.reporting.people import add_people
 from catbayes.reporting.predictions import add_predictions
 from catbayes.running.options import Running
 from catbayes.saving.files import write_table
@@ -115,6 +116,24 @@ def _comparison(page: Page, found: Findings) -> None:
         page.table("best_model_counts", counts.reindex(list(stands_for), fill_value=0).reset_index(), caption)
 
 
+def _held_out(page: Page, found: Findings) -> None:
+    if found.held_out is None:
+        return
+    page.section("Held-out responses")
+    page.text(
+        f"{found.held_out_answer} No fit saw these responses, and neither did the choice of each model's options. "
+        "elpd sums the log of each one's posterior predictive probability."
+    )
+    page.table("generalisation_test", found.held_out.drop(columns="carried_by"), "The held-out responses alone.")
+    if len(found.held_out) > 1:
+        figure = figures.differences({"Held-out responses": found.held_out}, list(found.held_out["model"]))
+        page.figure("generalisation_test", figure, "Each model's elpd relative to the best, with 95% intervals.")
+
+
+def _people(page: Page, found: Findings) -> None:
+    add_people(page, found.each_person, found.groups, found.best_fits)
+
+
 def _parameters(page: Page, found: Findings) -> None:
     effects = [effect for fit in found.fits.values() for effect in hierarchy_of(fit).effects]
     links = {effect.name: effect.link for effect in effects}
@@ -154,7 +173,7 @@ def _parameters(page: Page, found: Findings) -> None:
             + "). Their mean attention lies between these modes and describes neither, so read the modes instead."
         )
         page.table("attention_modes", modes, "Competing attention modes, and each one's share of the posterior.")
-    elif any((effect.link, effect.dim) == ("softmax", "feature") for effect in effects):
+    elif any(effect.weighs_features for effect in effects):
         page.text("No participant has competing attention modes.")
 
 
@@ -237,7 +256,8 @@ def write_report(found: Findings, results: Results) -> Path:
     write_table(results.folder / "comparison.csv", found.summary)
     write_table(results.folder / "point_fits.csv", found.point_fits)
     with style():
-        for add in (add_answer, _data, _comparison, add_predictions, _parameters, _states, _diagnostics, _point_fits):
+        parts = add_answer, _data, _comparison, _held_out, add_predictions, _people, _parameters, _states, _diagnostics
+        for add in (*parts, _point_fits):
             add(page, found)
         add_checks(page, results, found.fits[found.leader].attrs["data_digest"])
         add_methods(page, found.fits, fairness.offer_note(found.rivals))

@@ -5,10 +5,13 @@ from matplotlib.figure import Figure
 
 from catbayes.evaluation.cross_validation import HeldOut
 from catbayes.evaluation.recovery_summary import Recovery
+from catbayes.evaluation.strategy_mixture import Strategies
 from catbayes.plots import model_style, panels, style
 from catbayes.reporting import figures
 from catbayes.reporting.page import SIMULATED, Page
+from catbayes.reporting.strategies import add_strategies
 from catbayes.saving.folder import Results
+from catbayes.support.outputs import CHECKS
 from catbayes.support.wording import listed
 from catbayes.verdict import ranking
 
@@ -139,6 +142,9 @@ def add_checks(page: Page, results: Results, data_digest: str | None) -> None:
     if (table := results.check("held_out")) is not None and data_digest in (None, table.attrs["data_digest"]):
         page.section("New people")
         add_held_out(page, HeldOut(table))
+    if (table := results.check("strategies")) is not None and data_digest in (None, table.attrs["data_digest"]):
+        page.section("Strategies")
+        add_strategies(page, Strategies(table))
     if (table := results.check("recovery")) is not None:
         page.section("Recovery")
         add_confusion(page, result := Recovery(table))
@@ -146,8 +152,8 @@ def add_checks(page: Page, results: Results, data_digest: str | None) -> None:
 
 
 def write_checks_alone(results: Results) -> None:
-    held_out = results.check("held_out")
-    page = Page("Model checks", results.folder, SIMULATED if held_out is None or held_out.attrs["simulated"] else None)
+    real = any(not table.attrs.get("simulated", True) for table in map(results.check, CHECKS) if table is not None)
+    page = Page("Model checks", results.folder, None if real else SIMULATED)
     with style():
         add_checks(page, results, None)
     page.write()

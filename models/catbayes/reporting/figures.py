@@ -12,7 +12,8 @@ from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 from scipy.stats import rankdata
 
 from catbayes.evaluation.comparison import pareto_limit
-from catbayes.plots import intervals, legend, model_style, panels, series, series_style
+from catbayes.evaluation.misfit import CLEAR_GAP, FALSE_ALARMS
+from catbayes.plots import intervals, label_points, legend, model_style, panels, series, series_style
 
 MOST_PANELS = 18
 
@@ -100,6 +101,9 @@ def stimulus_shares(table: pd.DataFrame) -> Figure:
             look: Any = model_style(str(model)) | {"linewidths": 0.8 * hollow, "zorder": 2 + hollow}
             look |= {"facecolors": "none"} if hollow else {"alpha": np.clip(300 / len(points), 0.25, 1)}
             ax.scatter(points["predicted"], points["observed"], 4 + 20 * np.sqrt(points["n"] / own["n"].max()), **look)
+        clear = (own["p"] < FALSE_ALARMS) & ((own["observed"] - own["predicted"]).abs() >= CLEAR_GAP)
+        names = own["stimulus"].str.removeprefix("stimulus ").where(lambda name: ~name.str.startswith("region"))
+        label_points(ax, own["predicted"], own["observed"], names, own["z"].abs().where(clear), 4)
         error = np.sqrt(np.average((own["observed"] - own["predicted"]) ** 2, weights=own["n"]))
         ax.set(title=f"{model} (RMSE {error:.3f})", xlabel="Predicted share")
     figure.supylabel("Observed share", fontsize=9)

@@ -13,11 +13,13 @@ from catbayes import verdict
 from catbayes.evaluation.comparison import compare
 from catbayes.evaluation.contest import Contest
 from catbayes.evaluation.misfit import misfits, predictive_checks
+from catbayes.evaluation.people import clear_groups, each_person
 from catbayes.evaluation.prior_sensitivity import prior_sensitivity
 from catbayes.evaluation.rivals import Rivals
 from catbayes.inference.point_fits import point_fit
 from catbayes.parallel import run_resumably
 from catbayes.reporting import fairness
+from catbayes.reporting.people import notices
 from catbayes.running.revisions import SAMPLER_REVISION
 from catbayes.saving.fit_file import digest, settings_of, trials_of
 from catbayes.specification.leaks import leak_cautions
@@ -25,6 +27,7 @@ from catbayes.specification.settings import Settings
 from catbayes.specification.variants import other_suited_models
 from catbayes.support.wording import listed
 from catbayes.trials import summarise
+from catbayes.trials.columns import HELD_OUT
 from catbayes.trials.table import observed_trials
 
 CRITERIA = ("sse", "mse")
@@ -87,7 +90,7 @@ class Findings:
         data, jobs, keys = digest(self.trials), {}, {}
         for (name, settings), loss in product(self.settings.items(), CRITERIA):
             # Variants that differ only in their hierarchy have the same point fits.
-            plain = replace(settings, name=settings.model, formulas=(), priors={}, lent=())
+            plain = replace(settings, name=settings.model, formulas=(), priors={}, lent=(), shared=(), correlated=())
             key = keys[name, loss] = digest("point fit", data, plain, loss, self.seed)
             jobs[key] = partial(point_fit, self.trials, plain, loss=loss, seed=self.seed)
         tables = run_resumably(jobs, self.saved, label="point fits", **self.where)
@@ -120,8 +123,43 @@ class Findings:
     def _headline(self) -> tuple[str, str | None]:
         return (self._doubt, None) if self._doubt else fairness.answer(self.overall, self.rivals.accounts)
 
+    @property
+    def best_fits(self) -> dict[str, xr.DataTree]:
+        """The one that stands for each account, the leader's first."""
+        return {entry.name: self.fits[entry.name] for entry in self.overall.best.values()}
+
+    @cached_property
+    def held_out(self) -> pd.DataFrame | None:
+        """The accounts on the responses that were kept from them. Their variants were chosen without those."""
+        if HELD_OUT not in self.trials:
+            return None
+        accounts = {account: self.fits[entry.name] for account, entry in self.overall.best.items()}
+        return compare(accounts, held_out=True)
+
+    @cached_property
+    def held_out_answer(self) -> str:
+        if self.held_out is None or self._doubt:
+            return ""
+        held = self.trials.assign(response=self.trials[HELD_OUT])
+        held = held.iloc[observed_trials(held)]
+        return (
+            f"On the {len(held):,} held-out responses: {verdict.ranking(self.held_out, held['participant'].nunique())}"
+        )
+
+    @cached_property
+    def each_person(self) -> pd.DataFrame:
+        return each_person(self.best_fits)
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        return clear_groups(self.fits[self.leader], list(self.each_person.query("guesser")["participant"]))
+
     @cached_property
     def answer(self) -> str:
+        return f"{self._on_fitted_responses} {self.held_out_answer}".strip()
+
+    @property
+    def _on_fitted_responses(self) -> str:
         others = [] if self.withheld else other_suited_models(self.rivals.accounts.values(), self.trials)
         if not others:
             return self._headline[0]
@@ -156,7 +194,8 @@ class Findings:
             else None
         )
         failures = [fit.attrs.get("failures") for fit in self.fits.values()]
-        found = (*failures, *missed, unused, refit, pareto if doubtful else None, *summarise(self.trials).warnings)
+        people = [] if self._doubt else notices(self.each_person, self.groups, self.leader, self.fits[self.leader])
+        found = (*failures, *missed, unused, refit, pareto * doubtful, *people, *summarise(self.trials).warnings)
         return [text for text in found if text]
 
     @cached_property

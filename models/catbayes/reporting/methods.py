@@ -43,6 +43,13 @@ def _model_sentence(name: str, settings: Settings, hierarchy: Hierarchy) -> str:
     sources, options = "; ".join(settings.family.references(settings)), settings.summary()
     estimated = listed([*(effect.name for effect in hierarchy.effects), *hierarchy.choices], 50) or "no parameter"
     terms = f" Its formulas were {listed(hierarchy.terms.values(), 50)}." if hierarchy.terms else ""
+    if shared := [effect.name for effect in hierarchy.effects if effect.shared]:
+        terms += f" Everybody shared one value of {listed(shared, 50)}."
+    if hierarchy.correlated:
+        terms += (
+            f" People's {listed(hierarchy.correlated, 50)} were multivariate normal, with priors on the partial "
+            "correlations' Fisher z."
+        )
     summed = (
         f" Each participant's {listed(hierarchy.choices)} had a uniform prior, and the sampler summed over every value."
     )

@@ -1,8 +1,10 @@
 """The report's section on observed and predicted responses."""
 
+from catbayes.evaluation.predictive import can_be_mapped
 from catbayes.reporting import figures
 from catbayes.reporting.findings import Findings
 from catbayes.reporting.page import Page
+from catbayes.reporting.predictive_figures import plot_generalisation
 
 _BANDS = "Black dots are observed. Lines are posterior predictions, and bands their 90% intervals."
 
@@ -31,9 +33,15 @@ def add_predictions(page: Page, found: Findings) -> None:
     hollow = " Hollow points are transfer trials." * bool((shares["phase"] == "transfer").any())
     caption = (
         f"The share of each response, for each stimulus in each condition.{pooled}{hollow} "
-        "Larger points hold more responses. A perfect fit lies on the line."
+        "Larger points hold more responses. A perfect fit lies on the line, and the clearest misses are named."
     )
     page.figure("stimulus_shares", figures.stimulus_shares(shares), caption)
+    if can_be_mapped(found.trials):
+        caption = (
+            f"What {found.leader} predicts for any stimulus once training has ended. Dots are the responses of each "
+            "run's last third. Colours mix as the categories' shares do, so a dot that stands out is a miss."
+        )
+        page.figure("generalisation", plot_generalisation(found.fits[found.leader]), caption)
     missed = found.checks["misfit"]
     page.table("misfits", missed, "", show=False)
     if len(own := missed[missed["model"] == found.leader]):

@@ -27,6 +27,7 @@ EQUATIONS = (
     "families.parameters",
     "trials.table",
     "specification.building",
+    "specification.correlations",
     "trials.feature_space",
     "specification.layout",
     "specification.formula*",
@@ -37,7 +38,7 @@ EQUATIONS = (
     "inference.psis",
 )
 # What quick fits and refits also rely on, besides the module of the job's own function.
-_HELPERS = ("*.optimisation", "*.lending", "*.prediction", "*.truths")
+_HELPERS = ("*.optimisation", "*.lending", "*.prediction", "*.truths", "*.class_*")
 _REASONS = {
     "sampler_revision": "the sampler has changed",
     "equations": "the model's equations have changed",

@@ -23,8 +23,9 @@ from catbayes.specification.hierarchy import Hierarchy
 from catbayes.specification.settings import FORMAT_VERSION, Settings, model_settings
 from catbayes.support.atomic import Location, write_bytes
 from catbayes.trials import features
+from catbayes.trials.columns import HELD_OUT
 
-_LABELS = ("category", "feedback", "response")
+_LABELS = ("category", "feedback", "response", HELD_OUT)
 
 
 def level_orders(table: pd.DataFrame) -> dict[str, list[str]]:
@@ -48,7 +49,7 @@ def digest(*parts: Any) -> str:
 
 def data_digest(trials: pd.DataFrame) -> str:
     """Equal for tables whose fits can be compared: the same stimuli, feedback and responses."""
-    columns = ["participant", "run", "trial", "feedback", "response", "count", *features(trials)]
+    columns = ["participant", "run", "trial", "feedback", "response", "count", HELD_OUT, *features(trials)]
     shared = trials[[column for column in columns if column in trials]]
     shared.attrs = {"features": trials.attrs.get("features")}
     return digest(shared.astype(dict.fromkeys(level_orders(shared), object)))
@@ -140,13 +141,23 @@ def hierarchy_of(fit: xr.DataTree) -> Hierarchy:
     return build_hierarchy(trials_of(fit), replace(settings, priors=priors))
 
 
-def posterior_vectors(fit: xr.DataTree, hierarchy: Hierarchy, n: int | None = None) -> np.ndarray:
-    """The likelihood's parameter vectors for every draw, or for about `n` evenly spaced ones."""
+def posterior_vectors(
+    fit: xr.DataTree, hierarchy: Hierarchy, n: int | None = None, rng: np.random.Generator | None = None
+) -> np.ndarray:
+    """The likelihood's parameter vectors for every draw, or for about `n` evenly spaced ones.
+
+    Units and people that the hierarchy has beyond the fit's are drawn from each draw's population.
+    """
     posterior = fit["posterior"].to_dataset()
     gap = max(posterior.sizes["chain"] * posterior.sizes["draw"] // n, 1) if n else 1
     posterior = posterior.isel(draw=slice(None, None, gap))
     draws = {str(name): values.values for name, values in posterior.items()}
-    return hierarchy.vectors(draws, posterior.sizes["chain"] * posterior.sizes["draw"])
+    n = posterior.sizes["chain"] * posterior.sizes["draw"]
+    if len(hierarchy.units) > posterior.sizes.get("participant", 0):
+        for name, drawn in hierarchy.new_people(n, rng or np.random.default_rng(fit.attrs["seed"])).items():
+            drawn[:, : draws[name].shape[2]] = draws[name].reshape(n, -1, *drawn.shape[2:])
+            draws[name] = drawn
+    return hierarchy.vectors(draws, n)
 
 
 def netcdf_bytes(fit: xr.DataTree) -> memoryview:

@@ -102,8 +102,8 @@ class Results:
         return InputError(f"{self.folder} holds results from {what}. {remedy}")
 
     def holds_other_data(self, data_digest: str) -> bool:
-        held_out = self._saved_check("held_out")
-        earlier = self.index or ({} if held_out is None else held_out.attrs)
+        checks = (table.attrs for table in map(self._saved_check, CHECKS) if table is not None)
+        earlier = self.index or next((own for own in checks if "data_digest" in own), {})
         return earlier.get("data_digest", data_digest) != data_digest
 
     def may_replace_fit(self, name: str) -> bool:

@@ -11,7 +11,7 @@ from catbayes.specification.formula_terms import name_part, split_formula
 from catbayes.specification.formulas import Coefficient, coefficients
 from catbayes.specification.hierarchy import Effect, Hierarchy, Mean, zero_sum_basis
 from catbayes.specification.priors import POSITIVE, ZERO_SUM, Prior
-from catbayes.specification.settings import Settings
+from catbayes.specification.settings import ALL, Settings
 from catbayes.trials.table import codes, progress, scored_rows
 
 MAX_COORDINATES = 100  # free parameters per participant
@@ -62,6 +62,8 @@ class _Builder:
         if change is not None:
             centre, spread = 0, (spread if declared.sums_to_one else declared.unit_on(self.design)) / change
         prior = self.prior(name, Prior(ZERO_SUM, spread) if declared.sums_to_one else Prior("Normal", centre, spread))
+        if prior.centre and len(prior.centre) != len(labels := self.design.labels(declared.per)):
+            raise InputError(f"The centre of {name} needs {len(labels)} weights, for {', '.join(labels)}.")
         return Mean(name, self.by_condition if predictors is None else predictors, predictors is None, prior)
 
     def effect(
@@ -71,6 +73,7 @@ class _Builder:
         moves: tuple[str, ...],
         within: np.ndarray | None,
         means: list[Mean],
+        shared: bool,
         change: float = 1,
     ) -> Effect:
         declared = self.declared[moves[0]]
@@ -79,29 +82,30 @@ class _Builder:
         sds = {
             f"{name}_{end}": self.prior(f"{name}_{end}", Prior("HalfNormal", spread * scale / change))
             for end, scale in self.sd_scales.items()
+            if not shared
         }
         link = declared.link if within is None else "identity"
-        return Effect(name, meaning, link, moves, within, declared.per, basis, means, sds)
+        return Effect(name, meaning, link, moves, within, declared.per, basis, means, sds, spread / change)
 
     def default(self, name: str, moves: tuple[str, ...], within: np.ndarray | None) -> Effect:
-        return self.effect(
-            name, self.declared[name].meaning, moves, within, [self.mean(name, f"{name}_mean", None, None)]
-        )
+        shared = name in self.settings.shared
+        mean = self.mean(name, f"{name}_mean", np.ones((len(self.by_condition), 1)) if shared else None, None)
+        return self.effect(name, self.declared[name].meaning, moves, within, [mean], shared)
 
-    def from_formula(self, parameter: str, shared: tuple[str, ...], coefficient: Coefficient) -> Effect:
+    def from_formula(self, parameter: str, together: tuple[str, ...], coefficient: Coefficient) -> Effect:
         label = coefficient.label
         name = f"{parameter}_{'slope' if label == 'segment' else name_part(label)}" if label else parameter
-        means = []
+        means, shared = [], parameter in self.settings.shared
         for predictor in coefficient.between:
             own = predictor.label in ("Intercept", label)
             variable = f"{name}_mean" if own else f"{name}_by_{name_part(predictor.label)}"
             change = None if predictor.baseline else predictor.typical_change
             means.append(self.mean(parameter, variable, predictor.values[:, None], change))
         if not label:
-            return self.effect(name, self.declared[parameter].meaning, (parameter,), None, means)
+            return self.effect(name, self.declared[parameter].meaning, (parameter,), None, means, shared)
         step = "from the first segment to the last" if label == "segment" else f"with {label}"
         meaning = f"the change in {self.declared[parameter].link} {parameter} {step}"
-        return self.effect(name, meaning, shared, coefficient.within, means, coefficient.typical_change)
+        return self.effect(name, meaning, together, coefficient.within, means, shared, coefficient.typical_change)
 
 
 def _formulas(trials: pd.DataFrame, settings: Settings, estimated: list[str]) -> dict[str, str]:
@@ -112,8 +116,18 @@ def _formulas(trials: pd.DataFrame, settings: Settings, estimated: list[str]) ->
         takers = ", ".join(estimated) or "no number"
         raise InputError(f"{settings.name} estimates {takers}, so it cannot take {formulas[name]!r}.")
     if spans_conditions(trials, settings.family):
-        return {name: f"{name} ~ condition" for name in estimated} | formulas
+        return {name: f"{name} ~ condition" for name in estimated if name not in settings.shared} | formulas
     return formulas
+
+
+def _correlated(settings: Settings, effects: list[Effect]) -> tuple[str, ...]:
+    able = [effect.name for effect in effects if not effect.shared and effect.basis.shape[1] == 1]
+    for name in set(settings.correlated) - {*able, ALL}:
+        raise InputError(f"{name} cannot be correlated. In {settings.name}, these can: {', '.join(able) or 'none'}.")
+    if len(settings.correlated) == 1 and ALL not in settings.correlated:
+        raise InputError(f"A correlation needs two parameters. Name another beside {settings.correlated[0]}.")
+    names = tuple(name for name in able if {name, ALL} & set(settings.correlated))
+    return names * (len(names) > 1)
 
 
 def _refuse_impossible(hierarchy: Hierarchy) -> None:
@@ -125,6 +139,8 @@ def _refuse_impossible(hierarchy: Hierarchy) -> None:
     own = [*(effect.name + end for effect in effects for end in ends), *hierarchy.choice_names]
     if (names := pd.Index([*hierarchy.table()["population variable"], *own])).has_duplicates:
         raise InputError(f"Two terms would both be called {names[names.duplicated()][0]}. Rename a column or level.")
+    for name in set(settings.shared) - {effect.name for effect in effects}:
+        raise InputError(f"{settings.name} estimates no number called {name} here, so that cannot be shared.")
     for name in set(settings.priors) - set(hierarchy.priors):
         raise InputError(f"{settings.name} has no {name} to give a prior. It has: {', '.join(hierarchy.priors)}.")
 
@@ -160,6 +176,6 @@ def build_hierarchy(trials: pd.DataFrame, settings: Settings) -> Hierarchy:
             if sharing(first) and first not in formulas and slope not in settings.set:
                 effects.append(builder.default(slope, sharing(first), progress(trials)))
     choices = {own.name: list(own.choices_on(design)) for own in settings.estimated if own.choices is not None}
-    hierarchy = Hierarchy(design, settings, unit, units, effects, choices, formulas)
+    hierarchy = Hierarchy(design, settings, unit, units, effects, choices, formulas, _correlated(settings, effects))
     _refuse_impossible(hierarchy)
     return hierarchy

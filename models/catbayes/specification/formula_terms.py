@@ -205,6 +205,10 @@ def _encoded(
     return pd.DataFrame(table, pd.RangeIndex(len(trials))), labels
 
 
+def formula_columns(formula: str, trials: pd.DataFrame) -> list[str]:
+    return list(dict.fromkeys(_column(formula, factor.column, trials) for factor in _parse(formula)[1].values()))
+
+
 def model_terms(formula: str, trials: pd.DataFrame, format_version: int) -> list[list[Column]]:
     """Each term's columns."""
     from formulaic import SimpleFormula

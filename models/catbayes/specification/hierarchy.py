@@ -11,6 +11,7 @@ import pandas as pd
 
 from catbayes.compiled.likelihood import Grouping, Likelihood
 from catbayes.families.design import Design
+from catbayes.specification.correlations import correlated, partial_priors
 from catbayes.specification.layout import Term, build_likelihood
 from catbayes.specification.leaks import refuse_leaks
 from catbayes.specification.priors import Prior
@@ -19,6 +20,7 @@ from catbayes.trials import categories, features
 from catbayes.trials.table import codes, progress
 
 _CHECKED_DRAWS = 8
+_PARTIAL = "how two parameters go together over people, given those listed before both"
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,22 @@ class Effect:
     basis: np.ndarray  # (elements, coordinates)
     means: list[Mean]
     sds: dict[str, Prior]  # between people and then, if anybody has several conditions, between a person's conditions
+    spread: float  # how much people might be expected to differ
+
+    @property
+    def shared(self) -> bool:
+        """Whether everybody has the population's value, so that it has no SD."""
+        return not self.sds
 
     @property
     def unit_sd(self) -> str:
         """The SD that each unit's own z score multiplies."""
         return list(self.sds)[-1]
+
+    @property
+    def weighs_features(self) -> bool:
+        """Whether it is a kind of attention."""
+        return (self.link, self.dim) == ("softmax", "feature")
 
     @property
     def sums_to_zero(self) -> bool:
@@ -73,6 +86,7 @@ class Hierarchy:
     effects: list[Effect]
     choices: dict[str, list[Any]]  # each estimated choice's labels, all equally likely and independent between units
     terms: dict[str, str]  # the formulas in force, by parameter
+    correlated: tuple[str, ...] = ()  # the effects whose values go together over people. Each has one coordinate
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -91,6 +105,11 @@ class Hierarchy:
     def person_effects(self) -> bool:
         """Whether a person's conditions share a deviation from the population's means."""
         return any(len(effect.sds) > 1 for effect in self.effects)
+
+    @property
+    def top_level(self) -> str:
+        """How the names end of the z variables by which people differ."""
+        return "_person_z" if self.person_effects else "_z"
 
     @cached_property
     def person(self) -> np.ndarray:
@@ -117,13 +136,34 @@ class Hierarchy:
     def priors(self) -> dict[str, Prior]:
         """Every population variable's prior, by name."""
         means = {mean.name: mean.prior for effect in self.effects for mean in effect.means}
-        return means | {name: prior for effect in self.effects for name, prior in effect.sds.items()}
+        return means | self.partials | {name: prior for effect in self.effects for name, prior in effect.sds.items()}
+
+    @cached_property
+    def partials(self) -> dict[str, Prior]:
+        """The priors of the variables that make the correlations."""
+        given, defaults = self.settings.priors, partial_priors(self.correlated)
+        return {name: Prior.parse(given[name]) if name in given else own for name, own in defaults.items()}
+
+    def correlation_factor(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The Cholesky factor of the correlations, as (draws, effects, effects)."""
+        partials, identity = [np.reshape(draws[name], (-1, 1)) for name in self.partials], np.eye(len(self.correlated))
+        return np.stack(np.broadcast_arrays(*correlated(list(identity), partials, np)), axis=1)
+
+    def correlate(self, draws: Mapping[str, np.ndarray], undo: bool = False) -> Mapping[str, np.ndarray]:
+        """People's z variables are independent. Gives the draws with their actual standard scores in their place."""
+        if not self.correlated:
+            return draws
+        factor, end = self.correlation_factor(draws), self.top_level
+        bases = {effect.name + end: effect.basis for effect in self.effects if effect.name in self.correlated}
+        z = np.stack([np.reshape(draws[name], (len(factor), -1, len(own))) @ own for name, own in bases.items()], 1)
+        z = (np.linalg.inv(factor) if undo else factor) @ z[..., 0]
+        return {**draws, **{name: z[:, i, :, None] @ own.T for i, (name, own) in enumerate(bases.items())}}
 
     @cached_property
     def standardised(self) -> dict[str, tuple[str, ...]]:
         """The dimensions of every standard normal variable, by name."""
         levels = {"z": "participant"} | ({"person_z": "person"} if self.person_effects else {})
-        return {f"{e.name}_{end}": (dim, *e.dims) for e in self.effects for end, dim in levels.items()}
+        return {f"{e.name}_{end}": (dim, *e.dims) for e in self.effects if not e.shared for end, dim in levels.items()}
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -155,6 +195,7 @@ class Hierarchy:
             shapes = {mean.name: (mean.predictors.shape[1], len(effect.basis)) for mean in effect.means}
             for name, shape in (shapes | dict.fromkeys(effect.sds, ())).items():
                 draws[name] = self.priors[name].draws((_CHECKED_DRAWS, *shape), rng, name)
+        draws |= {name: prior.draws((_CHECKED_DRAWS,), rng, name) for name, prior in self.partials.items()}
         return self.vectors(draws | self.new_people(_CHECKED_DRAWS, rng), _CHECKED_DRAWS)
 
     def locations(self, effect: Effect, population: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -166,18 +207,20 @@ class Hierarchy:
 
     def expected(self, effect: Effect, draws: Mapping[str, np.ndarray]) -> np.ndarray:
         """`locations`, plus any effect of the unit's person."""
-        if not self.person_effects:
+        if effect.shared or not self.person_effects:
             return self.locations(effect, draws)
         z = np.reshape(draws[f"{effect.name}_person_z"], (-1, len(self.coords["person"]), len(effect.basis)))
         return self.locations(effect, draws) + np.reshape(draws[f"{effect.name}_sd"], (-1, 1, 1)) * z[:, self.person]
 
     def coordinates_of(self, draws: Mapping[str, np.ndarray], n: int = 1) -> np.ndarray:
         """(draws, units, coordinates), from the model's free variables. A model that has none gets `n` draws."""
-        parts = []
+        parts, draws = [], self.correlate(draws)
         for effect in self.effects:
-            z = np.reshape(draws[f"{effect.name}_z"], (-1, len(self.units), len(effect.basis)))
-            spread = np.reshape(draws[effect.unit_sd], (-1, 1, 1))
-            parts.append((self.expected(effect, draws) + spread * z) @ effect.basis)
+            values = self.expected(effect, draws)
+            if not effect.shared:
+                z = np.reshape(draws[f"{effect.name}_z"], (-1, len(self.units), len(effect.basis)))
+                values = values + np.reshape(draws[effect.unit_sd], (-1, 1, 1)) * z
+            parts.append(values @ effect.basis)
         return np.concatenate(parts, axis=-1) if parts else np.empty((n, len(self.units), 0))
 
     def vectors(self, draws: Mapping[str, np.ndarray], n: int = 1) -> np.ndarray:
@@ -204,7 +247,8 @@ class Hierarchy:
                 (effect.name, effect.meaning, effect.link, name, str(self.priors[name]))
                 for effect in self.effects
                 for name in [*(mean.name for mean in effect.means), *effect.sds]
-            ],
+            ]
+            + [("correlations", _PARTIAL, "Fisher's z", name, str(prior)) for name, prior in self.partials.items()],
             columns=["parameter", "meaning", "link", "population variable", "prior"],
         )
 
@@ -213,7 +257,9 @@ class Hierarchy:
         lines = []
         for name in (effect.name for effect in self.effects if effect.within is None):
             learns = any(name in effect.moves for effect in self.effects if effect.within is not None)
-            if len(self.coords["condition"]) > 1:
+            if name in self.settings.shared:
+                default = "segment" if learns else "1"
+            elif len(self.coords["condition"]) > 1:
                 default = "0 + condition + condition:segment" if learns else "0 + condition"
             else:
                 default = "segment" if learns else "1"
@@ -226,12 +272,13 @@ class Hierarchy:
             f"{settings.name}: {settings.family.description}",
             *[f"  {settings.summary()}"] * bool(settings.summary()),
         ]
+        shared = [effect.name for effect in self.effects if effect.shared]
         lines += ["Formulas"] * bool(self.effects)
         lines += [f"  {formula}" for formula in self.formulas()]
         whose = f"{self.person.max() + 1:,} participants" + " in each of their conditions" * self.person_effects
         lines.append(f"Parameters of each of {whose}, and their population priors")
         for (name, meaning, link), rows in self.table().groupby(["parameter", "meaning", "link"], sort=False):
-            lines.append(f"  {name} ({link} link): {meaning}")
+            lines.append(f"  {name} ({link} link): {meaning}" + "; one value for everybody" * (name in shared))
             lines += [f"    {variable} ~ {prior}" for variable, prior in rows.iloc[:, -2:].to_numpy()]
         for name, labels in self.choices.items():
             meaning = settings.family.parameters[name].meaning

@@ -46,7 +46,12 @@ def _options_in(settings: Settings) -> set[str]:
 
 def _left_open(settings: Settings) -> set[str]:
     """The options that this model can take, and about which the user said nothing."""
-    spoken = {*settings.free, *settings.set, *(split_formula(formula)[0] for formula in settings.formulas)}
+    spoken = {
+        *settings.free,
+        *settings.set,
+        *settings.shared,
+        *(split_formula(formula)[0] for formula in settings.formulas),
+    }
     unspoken = {None, *settings.family.parameters} - spoken
     return {
         offer.name
@@ -73,6 +78,7 @@ def _core(settings: Settings) -> Settings:
         name=settings.model,
         options=settings.options | dict.fromkeys(name for offer in offers for name in offer.sets),
         free=tuple(name for name in settings.free if name not in about),
+        shared=tuple(name for name in settings.shared if name not in about),
         set={name: value for name, value in settings.set.items() if name not in about},
         formulas=tuple(formula for formula in settings.formulas if split_formula(formula)[0] not in about),
         priors={name: prior for name, prior in settings.priors.items() if not name.startswith(about)},

@@ -13,6 +13,9 @@ from catbayes.support.options import Checked, Flag, Options, Pairs, Several, Tex
 from catbayes.support.wording import listed
 
 FORMAT_VERSION = 2
+ALL = "all"
+NAMED = ("free", "shared", "correlated")  # the options that list parameters
+_RARE = ("lent", "shared", "correlated")  # left out when empty, so that they change no other fit's digest
 
 
 def _prior(variable: str, value: Any) -> str:
@@ -23,6 +26,11 @@ def _value(name: str, value: Any) -> Any:
     """Only its form, until the model is known."""
     parts = [Text(numbers=True).check(f"The value of {name}", own) for own in as_list(value)]
     return value if isinstance(value, str) else ",".join(parts)
+
+
+class _Names(Several):
+    def check(self, name: str, value: Any) -> tuple[Any, ...]:
+        return (ALL,) * value if isinstance(value, bool) else super().check(name, value)
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class Settings(Options):
     priors: dict[str, str] = declare(
         Pairs(Text(), Checked(_prior), "NAME=PRIOR"), {}, "Such as 'lapse_mean=Normal(-2, 0.5)'.", "NAME=PRIOR"
     )
+    shared: tuple[str, ...] = declare(Several(Text()), (), "Parameters that have one value for everybody.", "NAMES")
+    correlated: tuple[str, ...] = declare(_Names(Text()), (), "Parameters that may go together, or all.", "NAMES")
     # Offers that `analyse` added, so that models are compared like with like.
     lent: tuple[str, ...] = declare(Several(Text(), commas=False), ())
     format_version: int = FORMAT_VERSION  # a saved fit keeps the hierarchy that its own format gave these options
@@ -49,7 +59,9 @@ class Settings(Options):
         super().__post_init__()
         self.family.refuse_settings(self)
         known = self.family.parameters
-        for name in (name for name in (*self.free, *self.set) if name not in known):
+        for name in (
+            name for name in (*self.free, *self.set, *self.shared, *{*self.correlated} - {ALL}) if name not in known
+        ):
             raise InputError(f"The {self.model} model has no {name}. Its parameters are {', '.join(known)}.")
         object.__setattr__(self, "set", {name: known[name].checked(value) for name, value in self.set.items()})
         optional = [name for name, own in known.items() if own.default is not None and name not in self.family.slopes]
@@ -79,7 +91,7 @@ class Settings(Options):
 
     def as_dict(self) -> dict[str, Any]:
         """The options, as `model_settings` takes them."""
-        common = {name: getattr(self, name) for name in self.declared() if name != "lent" or self.lent}
+        common = {name: getattr(self, name) for name in self.declared() if name not in _RARE or getattr(self, name)}
         return {"model": self.model, "name": self.name, **self.options, **common}
 
 
@@ -118,9 +130,12 @@ def model_settings(model: str | Family | Settings, **options: Any) -> Settings:
         raise InputError(f"{settings.name!r} cannot name a model's file. Use up to 200 letters, digits, - and _.")
     if both := sorted(set(settings.free) & set(settings.set)):
         raise InputError(f"{both[0]} is both free and set. Choose one.")
+    for name in set(settings.shared) & {*settings.set, *settings.correlated}:
+        raise InputError(f"{name} is both shared and {'set' if name in settings.set else 'correlated'}. Choose one.")
     for name in settings.idle.keys() & set(settings.free):
         raise InputError(settings.idle[name])
-    return replace(settings, free=tuple(sorted(set(settings.free))))
+    ordered: dict[str, Any] = {key: tuple(sorted({*getattr(settings, key)})) for key in NAMED}
+    return replace(settings, **ordered)
 
 
 type Model = str | Family | Settings

@@ -11,10 +11,10 @@ from catbayes.families.design import Design
 from catbayes.families.registry import BUILT_IN, DEFAULT_MODELS, family_of, known_models
 from catbayes.specification.building import build_hierarchy
 from catbayes.specification.formula_terms import split_formula
-from catbayes.specification.settings import Models, Settings, checked_options, model_settings
+from catbayes.specification.settings import ALL, NAMED, Models, Settings, checked_options, model_settings
 from catbayes.support.options import as_list
 
-_BY_PARAMETER = ("free", "set", "formulas", "priors")
+_BY_PARAMETER = (*NAMED, "set", "formulas", "priors")
 
 
 def _entries(options: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -25,18 +25,20 @@ def _entries(options: Mapping[str, Any], key: str) -> dict[str, Any]:
         if len(entries := {split_formula(formula)[0]: formula for formula in formulas}) < len(formulas):
             raise InputError("A parameter has two formulas. Join their terms with +.")
         return entries
-    return {name: name for name in as_list(value)} if key == "free" else dict(value)
+    return {name: name for name in as_list(value)} if key in NAMED else dict(value)
 
 
 def for_model(family: Family, shared: Mapping[str, Any], trials: pd.DataFrame, own: Mapping[str, Any]) -> Settings:
     """A model's settings from its `own` options, and from those of the `shared` ones that apply to it."""
     own, takes = checked_options(own, [family]), {*Settings.declared(), *family.options} - set(_BY_PARAMETER)
     options = {key: value for key, value in {**shared, **own}.items() if key in takes}
-    applicable = list(family.parameters)
+    applicable = [*family.parameters, ALL]
     for key in _BY_PARAMETER:
         if key == "priors" and shared.get(key):
             applicable = list(build_hierarchy(trials, model_settings(family, **options)).priors)
         inherited = {name: value for name, value in _entries(shared, key).items() if name in applicable}
+        if key == "correlated" and len(inherited) == 1 and ALL not in inherited and len(shared[key]) > 1:
+            inherited = {}  # this model lacks the others
         entries = inherited | _entries(own, key)
         options[key] = entries if key in ("set", "priors") else list(entries.values())
     return model_settings(family, **options)

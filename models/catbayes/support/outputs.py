@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 INDEX, REPORT = "analysis.json", "report.html"
-CHECKS = {"held_out": "cross-validate", "recovery": "recover"}  # with their commands
+CHECKS = {"held_out": "cross-validate", "recovery": "recover", "strategies": "strategies"}  # with their commands
 
 # By the part of the report that writes them. Add new names to TABLES and FIGURES: the released lists are closed.
 _RELEASED_TABLES = {
@@ -25,12 +25,15 @@ _RELEASED_FIGURES = {
     "recovery": "",  # and `recovery_<model>` for each generating model
 }
 TABLES = {
-    "analysis": _RELEASED_TABLES["analysis"] + " misfits clearest_misfits accounts rivals_by_condition states",
+    "analysis": _RELEASED_TABLES["analysis"] + " misfits clearest_misfits accounts rivals_by_condition states "
+    "generalisation_test over_guessing people groups",
+    "strategies": "strategy_frequencies strategy_contrasts strategy_people strategy_population strategy_comparison",
     "held_out": _RELEASED_TABLES["held_out"] + "",
     "recovery": _RELEASED_TABLES["recovery"] + " recovery_population",
 }
 FIGURES = {
-    "analysis": _RELEASED_FIGURES["analysis"] + " states",
+    "analysis": _RELEASED_FIGURES["analysis"] + " states generalisation generalisation_test people weights",
+    "strategies": "strategy_frequencies strategy_people",
     "held_out": _RELEASED_FIGURES["held_out"] + "",
     "recovery": _RELEASED_FIGURES["recovery"] + "",
 }
@@ -70,7 +73,7 @@ def released_files(folder: Path) -> Iterator[str]:
     yield REPORT
     if _PAGE_MARK in html:
         yield from _files(*(re.findall(f'id="{kind}-([^"]+)"', html) for kind in ("table", "figure")))
-    checks = [name for name in CHECKS if (folder / f"{name}.parquet").is_file()]
+    checks = [name for name in CHECKS if name in _RELEASED_TABLES and (folder / f"{name}.parquet").is_file()]
     yield from (f"{name}.parquet" for name in checks)
     for part in ["analysis"] * bool(index) + checks:
         yield from _files(_RELEASED_TABLES[part].split(), _RELEASED_FIGURES[part].split())

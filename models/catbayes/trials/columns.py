@@ -13,7 +13,8 @@ from catbayes.trials.options import option
 LEADING = ("participant", "run", "trial", "condition", "segment", "stimulus", "item_type")
 OUTCOMES = ("category", "feedback", "response")
 ROLES = (*LEADING, *OUTCOMES, "count")
-RESERVED = (*ROLES, "simulated")
+HELD_OUT = "held_out_response"
+RESERVED = (*ROLES, "simulated", HELD_OUT)
 DEFAULT_FEATURE = re.compile(r"x\d+")
 UNNAMED = re.compile(r"column_\d+|Unnamed: \d+|\.\.\.\d+")  # as we, pandas and R call a column without a name
 

@@ -84,6 +84,9 @@ class ReadOptions(Options):
     counts: Mapping[str, str] = _pairs("Pooled counts, a column per category: A=n_a,B=n_b.", "CATEGORY=COLUMN")
 
     keep: tuple[str, ...] = _list("Read only the rows that pass, such as 'age >= 18'.", "FILTER", commas=False)
+    hold_out: tuple[str, ...] = _list(
+        "Responses to leave out of a fit and predict afterwards, such as 'phase == test'.", "FILTER", commas=False
+    )
     ignore: tuple[str, ...] = _list("Columns to leave out, such as a 'count' that means something else.")
     split: Mapping[str, str] = _pairs(
         "Cut a column, or the file's name, into new columns: filename={group}_{subject:d}.",
@@ -136,6 +139,7 @@ class ReadOptions(Options):
     def filters(self) -> list[tuple[str, str]]:
         """Each filter, after the option that holds it."""
         texts = {"keep": self.keep, "no_feedback": self.no_feedback, "correct": (self.correct_filter or "",)}
+        texts["hold_out"] = self.hold_out
         return [(name, text) for name, own in texts.items() for text in own if text]
 
     @property

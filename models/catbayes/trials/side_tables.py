@@ -30,6 +30,37 @@ def read_small_table(source: Any, what: str, wanted: set[str]) -> pd.DataFrame:
     return table.loc[:, ~table.columns.str.fullmatch(UNNAMED)]  # row numbers, or notes beside the table
 
 
+def _from_estimates(table: pd.DataFrame, allowed: list[str], labelled: Collection[str]) -> pd.DataFrame:
+    """A row for each participant or condition, from a table of a fit's estimates. A choice takes its likeliest."""
+    if "model" in table and table["model"].nunique() > 1:
+        raise InputError("The table of parameters has the estimates of several models. Keep the rows of one.")
+    text = {name: cells.text(table[name]).fillna("") for name in table.columns.intersection([*KEYS, "element"])}
+    table = table.assign(**text, mean=cells.numbers(table["mean"]), parameter=cells.text(table["parameter"]))
+    if "quantity" in table:
+        table = table[~cells.text(table["quantity"]).isin(["sd", "within_sd", "correlation"])]
+    is_choice = table["parameter"].isin(labelled)
+    column = table["parameter"] + ("_" + table["element"]).where((table["element"] != "") & ~is_choice, "")
+    by_formula = ~column.isin(allowed) | ~table.get("quantity", column.map(lambda _: "typical")).isin(
+        ["typical", "share"]
+    )
+    if by_formula.any():
+        raise InputError(
+            f"The table of parameters has estimates for {table['parameter'][by_formula].iloc[0]!r} that are no value "
+            "of this model's parameters. If they come from a formula, give the fit itself in place of the model."
+        )
+    table = table.assign(column=column, value=table["element"].where(is_choice, table["mean"].astype(str)))
+    keys = [key for key in KEYS if key in table]
+    wide = table.sort_values("mean").drop_duplicates([*keys, "column"], keep="last")
+    wide = wide.pivot(index=keys, columns="column", values="value").rename_axis(columns=None)
+    if keys == ["condition"] and "" in wide.index and len(wide) > 1:  # those values hold in every condition
+        wide = wide.drop("").fillna(wide.loc[""])
+    wide = wide.reset_index()
+    if "participant" in wide:  # somebody in several conditions has the condition after their name
+        pairs = zip(wide["participant"], wide["condition"], strict=True)
+        wide["participant"] = [name.removesuffix(f" ({condition})") for name, condition in pairs]
+    return wide.drop(columns="condition") if wide["condition"].isin(["", "all"]).all() else wide
+
+
 def read_parameters(
     source: Any, trials: pd.DataFrame, allowed: list[str], labelled: Collection[str] = ()
 ) -> pd.DataFrame:
@@ -38,7 +69,9 @@ def read_parameters(
     Point fits have no row where nobody responded, so such trials may go without: their values are NaN.
     The `labelled` columns may hold words.
     """
-    table = read_small_table(source, "parameters", {*KEYS, *allowed})
+    table = read_small_table(source, "parameters", {*KEYS, *allowed, "parameter"})
+    if {"parameter", "element", "mean"} <= set(table):
+        table = _from_estimates(table, allowed, labelled)
     known = {name_key(name): name for name in (*KEYS, *allowed)}
     statistics = {*_STATISTICS} - {*known}
     table = table[[name for name in table if name_key(name) not in statistics and table[name].notna().any()]]

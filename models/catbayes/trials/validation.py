@@ -9,7 +9,7 @@ import pandas as pd
 
 from catbayes.errors import InputError
 from catbayes.trials import cells, clock, mistakes, outcomes
-from catbayes.trials.columns import LEADING, OUTCOMES, RESERVED, check_distinct, default_features, find
+from catbayes.trials.columns import HELD_OUT, LEADING, OUTCOMES, RESERVED, check_distinct, default_features, find
 from catbayes.trials.limits import LIMITS, check_limit, check_shape
 from catbayes.trials.messages import quoted, rows
 from catbayes.trials.options import option
@@ -213,6 +213,8 @@ def _encode_outcomes(table: pd.DataFrame, notes: list[str]) -> None:
     if "response" not in table:
         table["response"] = np.nan
     table["response"] = outcomes.responses(table, names)
+    if HELD_OUT in table:
+        table[HELD_OUT] = outcomes.declared(table[HELD_OUT], names)
 
 
 def _read_counts(table: pd.DataFrame) -> None:

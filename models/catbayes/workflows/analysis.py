@@ -1,5 +1,6 @@
 """The whole job: fit the models, compare them like with like, and report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from catbayes.specification.settings import Models, Settings
 from catbayes.specification.variants import resolve_models
 from catbayes.support.atomic import Location
 from catbayes.trials import validate
+from catbayes.trials.holding_out import holding_out
 from catbayes.workflows.runs import Run
 
 if TYPE_CHECKING:
@@ -66,6 +68,7 @@ def analyse(
     models: Models = None,
     *,
     running: Running | None = None,
+    hold_out: str | Sequence[str] | None = None,
     source: dict[str, Any] | None = None,
     **options: Any,
 ) -> Analysis:
@@ -73,6 +76,7 @@ def analyse(
 
     Every model is offered the options that make a fair rival, such as a changing lapse, unless you set
     those yourself. Quick fits screen these variants, and any that could change the answer is sampled too.
+    Responses that pass the filter `hold_out`, such as "phase == test", are predicted without being fitted.
 
     `out` also gets `repeat.toml`, a study file that repeats the run. It points to `source`, the reading
     options that gave `trials`, or else to a copy of the table.
@@ -83,7 +87,8 @@ def analyse(
     >>> print(result.answer, result.winner, *result.cautions)  # doctest: +SKIP
     """
     results, (running, options) = Results(out), split_options(running, options)
-    run = Run(results, validate(trials), running)
+    run = Run(results, holding_out(validate(trials), hold_out), running)
+    source = source | {"hold_out": hold_out} if source and hold_out else source
     chosen = resolve_models(models, options, run.trials)
     if not run.is_answered(request := run.request(chosen, source)):
         with run.analysing(chosen, source) as fits:

@@ -1,24 +1,30 @@
-"""The checks that refit: held-out people, and recovery."""
+"""The checks that refit: held-out people, a mixture of strategies, and recovery."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from catbayes.errors import InputError
 from catbayes.evaluation.comparison import Fits
 from catbayes.evaluation.cross_validation import HeldOut, fold_jobs
-from catbayes.evaluation.recovery import Plan, recovery_jobs
+from catbayes.evaluation.recovery import recovery_jobs
 from catbayes.evaluation.recovery_summary import Recovery
-from catbayes.parallel import run_resumably
+from catbayes.evaluation.strategy_mixture import MIXTURE, Strategies, mixture_rows, single_rows
+from catbayes.families.registry import STRATEGY_MODELS
+from catbayes.parallel import run_jobs, run_resumably
 from catbayes.running.options import Running, split_options
-from catbayes.saving.fit_file import data_digest, digest
+from catbayes.saving.fit_file import data_digest, digest, fit_digest
 from catbayes.saving.folder import Results
+from catbayes.specification.latent_classes import LatentClasses
 from catbayes.specification.settings import Models, Settings
-from catbayes.specification.variants import resolve_models
+from catbayes.specification.variants import default_models, resolve_models
 from catbayes.support.atomic import Location
 from catbayes.trials import validate
+from catbayes.workflows.runs import Run, fit_jobs
 
 
 def _run_check(
@@ -29,13 +35,14 @@ def _run_check(
     running: Running,
     trials: pd.DataFrame,
     models: list[Settings],
+    more: Sequence[pd.DataFrame] = (),
 ) -> pd.DataFrame:
-    """With a folder, reuse the jobs that have finished, and add the result to its report."""
+    """With a folder, reuse the jobs that have finished, and add the result, with any `more` rows, to its report."""
     about = about | {"definitions": {own.name: own.family.digest for own in models if own.family.digest}}
 
     def run(saved: Path | None) -> pd.DataFrame:
         tables = run_resumably(jobs, saved, label=name.replace("_", " "), **running.where)
-        table = pd.concat(tables.values(), ignore_index=True)
+        table = pd.concat([*tables.values(), *more], ignore_index=True)
         table.attrs = about | {"request": digest(sorted(jobs))}
         return table
 
@@ -54,6 +61,46 @@ def _run_check(
             write_checks_alone(results)
             results.finish_report()
     return table
+
+
+def _about(trials: pd.DataFrame, running: Running) -> dict[str, Any]:
+    return {"data_digest": data_digest(trials), "seed": running.seed, "simulated": "simulated" in trials}
+
+
+def strategies(
+    trials: pd.DataFrame,
+    out: Location | None = None,
+    models: Models = None,
+    *,
+    running: Running | None = None,
+    **options: Any,
+) -> Strategies:
+    """Fit a latent mixture, in which each person follows one of the models. By default, guessing joins the four.
+
+    Each model's population is learned from its own members, and each is also fitted to everybody, for comparison. The
+    result has `.people`, `.frequencies`, `.contrasts`, `.population`, `.comparison`, `.posterior` and `.model`.
+    With `out`, the fits are saved and reused, and the result gets a section of the report there.
+
+    Examples
+    --------
+    >>> found = cb.strategies(trials, models=["guessing", "exemplar"], draws=50, learning=False, cores=1)
+    >>> list(found.people)
+    ['participant', 'condition', 'strategy', 'p_guessing', 'p_exemplar']
+    """
+    trials, (running, options) = validate(trials), split_options(running, options)
+    chosen = resolve_models(
+        [STRATEGY_MODELS[0], *default_models(options)] if models is None else models, options, trials
+    )
+    if MIXTURE in (own.name for own in chosen):
+        raise InputError(f"The mixture itself is called {MIXTURE}. Give that model another name.")
+    classes, sampling = LatentClasses.of(trials, chosen), running.sampling
+    if out:
+        singles = Run(Results(out), trials, running).fit_alone(chosen)
+    else:
+        singles = dict(run_jobs(fit_jobs(trials, chosen, sampling), label="models", **running.where))
+    key = digest(MIXTURE, [(fit_digest(trials, own, sampling), own.family.digest) for own in chosen])
+    jobs, rows = {key: partial(mixture_rows, trials, chosen, sampling)}, single_rows(trials, singles)
+    return Strategies(_run_check(out, MIXTURE, jobs, _about(trials, running), running, trials, chosen, [rows]), classes)
 
 
 def cross_validate(
@@ -77,12 +124,7 @@ def cross_validate(
     trials, (running, options) = validate(trials), split_options(running, options)
     chosen = resolve_models(models, options, trials)
     jobs = fold_jobs(trials, chosen, folds, running.sampling)
-    about = {
-        "data_digest": data_digest(trials),
-        "folds": folds,
-        "seed": running.seed,
-        "simulated": "simulated" in trials,
-    }
+    about = _about(trials, running) | {"folds": folds}
     return HeldOut(_run_check(out, "held_out", jobs, about, running, trials, chosen))
 
 
@@ -111,6 +153,5 @@ def recover(
     >>> correlations = study.parameters
     """
     design, (running, options) = validate(trials, need_responses=False), split_options(running, options)
-    plan = Plan(datasets, participants, truth, fits)
-    jobs, about, chosen = recovery_jobs(design, models, options, plan, running.sampling)
+    jobs, about, chosen = recovery_jobs(design, models, options, running.sampling, datasets, participants, truth, fits)
     return Recovery(_run_check(out, "recovery", jobs, about, running, trials, chosen))

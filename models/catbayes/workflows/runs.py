@@ -23,6 +23,7 @@ from catbayes.specification.settings import Models, Settings
 from catbayes.specification.variants import resolve_models
 from catbayes.support.atomic import Location
 from catbayes.trials import validate
+from catbayes.trials.holding_out import holding_out
 from catbayes.workflows.repeat import Repeat
 
 
@@ -30,6 +31,12 @@ def _fit(trials: pd.DataFrame, settings: Settings, sampling: Sampling, line: int
     from catbayes.inference.fitting import fit
 
     return fit(trials, settings, progress=line, **vars(sampling))
+
+
+def fit_jobs(trials: pd.DataFrame, models: Sequence[Settings], sampling: Sampling) -> dict[str, Any]:
+    """The slowest start first, so that no core is left with a long fit at the end."""
+    order = sorted(models, key=lambda own: len(own.estimated) * own.family.cost, reverse=True)
+    return {own.name: partial(_fit, trials, own, sampling, line) for line, own in enumerate(order, 1)}
 
 
 @dataclass
@@ -110,10 +117,7 @@ class Run:
         for name, reason in missing.items():
             if reason:
                 tell(f"Refitting {name}: {reason} since it was saved. The old fit stays until the new one is whole.")
-        # The slowest start first, so that no core is left with a long fit at the end.
-        order = sorted(models, key=lambda own: len(own.estimated) * own.family.cost, reverse=True)
-        order = [own for own in order if own.name in missing]
-        jobs = {own.name: partial(_fit, self.trials, own, self.sampling, line) for line, own in enumerate(order, 1)}
+        jobs = fit_jobs(self.trials, [own for own in models if own.name in missing], self.sampling)
         for name, fitted in run_jobs(jobs, label="models", **self.running.where):
             self.results.save_fit(name, fitted)
         return {own.name: load(self.results.fit_path(own.name)) for own in models}
@@ -176,6 +180,7 @@ def fit_all(
     models: Models = None,
     *,
     running: Running | None = None,
+    hold_out: str | Sequence[str] | None = None,
     **options: Any,
 ) -> dict[str, xr.DataTree]:
     """`fit` several models side by side, saving each in `out` as it finishes and reusing those already there.
@@ -188,5 +193,5 @@ def fit_all(
     >>> fits = cb.fit_all(trials, "fits", ["exemplar"], draws=100, learning=False)
     """
     running, options = split_options(running, options)
-    run = Run(Results(out), validate(trials), running)
+    run = Run(Results(out), holding_out(validate(trials), hold_out), running)
     return run.fit_alone(resolve_models(models, options, run.trials))

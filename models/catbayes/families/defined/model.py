@@ -24,7 +24,8 @@ _OUTCOMES = ("response", "feedback", "category", "correct")
 _NO_PARAMETERS = "lapse bias chain draw person participant condition segment observation statistic "
 _NO_PARAMETERS += "response loss n aic bic model"
 _NO_OPTIONS = "model models name free set learning formulas priors lent trials out seed draws max_iterations cores "
-_NO_OPTIONS += "scheduler overwrite running progress source parameters loss by vary starts folds datasets truth fits"
+_NO_OPTIONS += "scheduler overwrite running progress source parameters loss by vary starts folds datasets truth fits "
+_NO_OPTIONS += "shared correlated hold_out"
 
 LATEST: dict[str, "DefinedModel"] = {}  # users' own, by name
 USED: dict[str, "DefinedModel"] = {}  # by digest, so that a fit outlives a change to its model in a notebook

@@ -7,8 +7,9 @@ from catbayes.inference.mcmc.moves.delayed_acceptance import EMULATOR_PASSES
 from catbayes.inference.mcmc.proposals.directions import clear_covariance, slow_directions
 from catbayes.inference.mcmc.proposals.fitting import Reference
 from catbayes.inference.mcmc.proposals.surrogates import FIRST_DRAWS, fit_surrogates
-from catbayes.inference.mcmc.state import CHAINS, Draws, flattened, thinned
+from catbayes.inference.mcmc.state import Draws, flattened, thinned
 from catbayes.inference.mcmc.sweeps import REDRAW_RATE
+from catbayes.inference.mcmc.target import CHAINS
 from catbayes.inference.mcmc.tuning import (
     SHORTEST_TIME,
     autocorrelation_times,
@@ -20,13 +21,14 @@ from catbayes.inference.mcmc.tuning import (
 
 SETTLING = 100  # iterations that tune only the joint moves' step sizes
 _JOINT_GAIN = 0.3  # about how much one joint move decorrelates its direction, until it is measured
-_OWN_SHARE = 0.3  # of a measured autocorrelation time is put down to the participants' own moves
+_OWN_SHARE = 0.15  # of a measured autocorrelation time is put down to the participants' own moves
 _TRIED = 4  # the slowest directions, whose gain is always measured
 
 
 class AdaptiveChains(Chains):
     slowest = 1.0  # the expected autocorrelation time, in iterations
     measured = 0.0  # the longest one in the draws last adapted to
+    regulars: np.ndarray | slice = slice(None)  # the units that often belong to the population
     pace = 1  # sweeps between the draws by which modes are told apart
 
     def start(self) -> None:
@@ -75,7 +77,9 @@ class AdaptiveChains(Chains):
         self.measured = slowest_time(draws.population) * self._tallied / draws.population.shape[1]
         self._direct_joint_moves(draws.population)
         directions, n_proposals = self.tuning.directions, self.tuning.n_proposals
-        n_proposals[:] = share_proposals(self.population, directions, draws, n_proposals, self.acceptance, self.costs)
+        n_proposals[:] = share_proposals(
+            self.population, directions, draws, n_proposals, self.acceptance, self.costs, self.regulars
+        )
         self.fit_proposals(flattened(Draws(*(part[:, part.shape[1] // 3 :] for part in draws))), search)
         self._new_tally()
 
@@ -83,7 +87,7 @@ class AdaptiveChains(Chains):
         """To draws with one leading axis. With `search`, the modes of units that mix badly are looked for again."""
         mean, sd = reference_for(self.population, draws.population)
         # A floor under the reference keeps the components meaningful when a population SD is near zero.
-        self.reference = Reference(mean, np.maximum(sd, 0.25 * self._prior_sd))
+        self.reference = Reference(mean, np.maximum(sd, 0.25 * self.population.usual_sd))
         visited = thinned(draws, min(len(draws.units), 256)).units
         known = dict(enumerate(visited.swapaxes(0, 1)))
         fit_surrogates(self.tuning.surrogates)
@@ -93,6 +97,7 @@ class AdaptiveChains(Chains):
         # Where surrogates do most of the work, every unit's components are poor, and few repay more fitting.
         poor = 0.0 if len(self.tuning.surrogates.forms) else 0.3
         hard = np.flatnonzero((self.proposals.efficiency < poor) | (self.tuning.n_proposals > 2))
+        hard = np.intersect1d(hard, np.arange(self.n_units)[self.regulars])
         known |= self.proposals.search(self.reference, hard if search else [], len(visited))
         self.proposals.refine(self.reference, hard, known)
         self.proposals.refine(self.reference, np.flatnonzero(self.proposals.efficiency < poor / 3), known)

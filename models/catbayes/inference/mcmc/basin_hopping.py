@@ -14,8 +14,8 @@ import numpy as np
 
 from catbayes.inference.mcmc.adaptation import AdaptiveChains
 from catbayes.inference.mcmc.proposals.fitting import Proposals
-from catbayes.inference.mcmc.state import CHAINS, Draws, flattened, joined
-from catbayes.inference.mcmc.target import Population, prior_quantiles, to_roots
+from catbayes.inference.mcmc.state import Draws, flattened, joined
+from catbayes.inference.mcmc.target import CHAINS, Population, prior_quantiles, to_roots
 
 _HELD, _SETTLING = 30, 10  # sweeps
 _FREE = 3  # stages

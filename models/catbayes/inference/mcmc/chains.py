@@ -12,9 +12,9 @@ from catbayes.inference.mcmc.moves.mode_jumps import ModeJumps
 from catbayes.inference.mcmc.proposals.directions import slow_directions
 from catbayes.inference.mcmc.proposals.fitting import Proposals, Reference
 from catbayes.inference.mcmc.proposals.surrogates import empty_surrogates
-from catbayes.inference.mcmc.state import CHAINS, Draws, State, Tally, Tuning
+from catbayes.inference.mcmc.state import Draws, State, Tally, Tuning
 from catbayes.inference.mcmc.sweeps import advance
-from catbayes.inference.mcmc.target import Population, prior_quantiles, total_sds, unit_means
+from catbayes.inference.mcmc.target import CHAINS, Population, prior_quantiles, unit_means
 from catbayes.inference.mcmc.tuning import unit_costs
 
 _CHEAP = 0.5  # of the mean cost of a move
@@ -51,9 +51,8 @@ class Chains:
         )
         self._new_tally()
         low, middle, high = prior_quantiles(population, np.array([[0.16], [0.5], [0.84]]))
-        self._prior_sd = total_sds(population, high)
         spread = np.abs(unit_means(population, (high - low) / 2)).mean(axis=0)
-        self.reference = Reference(unit_means(population, middle), np.hypot(spread, self._prior_sd))
+        self.reference = Reference(unit_means(population, middle), np.hypot(spread, population.usual_sd))
 
         starts = prior_quantiles(population, rng.uniform(0.15, 0.95, (CHAINS, n_indices)))
         noise = rng.standard_normal((CHAINS, self.n_units, self.size))
@@ -138,4 +137,4 @@ class Chains:
     @property
     def acceptance(self) -> np.ndarray:
         """Of each unit's independent proposals, since the last adaptation."""
-        return self.tally.independent[:, 1] / self.tally.independent[:, 0]
+        return self.tally.independent[:, 1] / self.tally.independent[:, 0].clip(1)

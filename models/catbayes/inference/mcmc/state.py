@@ -8,8 +8,6 @@ from catbayes.inference.mcmc.proposals.directions import Directions
 from catbayes.inference.mcmc.proposals.mixture import Components
 from catbayes.inference.mcmc.proposals.surrogates import Surrogates
 
-CHAINS = 4  # they advance together, and each takes two of the likelihood's eight lanes
-
 
 class State(NamedTuple):
     population: np.ndarray  # (chains, vector)

@@ -1,6 +1,8 @@
 """Run warmed-up chains until they converge, or a budget of iterations runs out."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import xarray as xr
@@ -8,7 +10,8 @@ from tqdm.auto import tqdm
 
 from catbayes.compiled.likelihood import Likelihood
 from catbayes.inference.convergence import diagnose, summarise_convergence
-from catbayes.inference.mcmc.state import CHAINS, Draws
+from catbayes.inference.mcmc.state import Draws
+from catbayes.inference.mcmc.target import CHAINS
 from catbayes.inference.mcmc.variables import participant_variables, population_variables
 from catbayes.inference.mcmc.warm_up import Sampler
 from catbayes.specification.hierarchy import Hierarchy
@@ -30,10 +33,28 @@ def _spaced(n: int, length: int) -> np.ndarray:
     return np.arange(n) * length // n
 
 
+class Chained(Protocol):
+    """Chains that have warmed up."""
+
+    @property
+    def iterations(self) -> int: ...
+    def room_for(self, draws: int) -> Draws: ...
+    def fill(self, kept: Draws, thin: int = 1) -> Draws: ...
+    def retune(self, draws: Draws, thin: int) -> None: ...
+
+
+class Naming(NamedTuple):
+    """How their draws become variables."""
+
+    population: Callable[[np.ndarray], xr.Dataset]
+    participants: Callable[[xr.Dataset, np.ndarray, np.ndarray], xr.Dataset]  # given that, the units and the people
+    natural: list[str]  # the participants' variables whose effective sample sizes are wanted
+
+
 class _Record:
     """Evenly spaced draws, never more than twice as many as wanted."""
 
-    def __init__(self, sampler: Sampler, wanted: int) -> None:
+    def __init__(self, sampler: Chained, wanted: int) -> None:
         self.sampler, self.wanted, self.thin, self.length = sampler, wanted, 1, 0
         self.draws = sampler.room_for(2 * wanted)
 
@@ -55,6 +76,12 @@ class _Record:
 
 
 def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, max_iterations: int, bar: tqdm) -> Run:
+    population, participants = (partial(own, hierarchy) for own in (population_variables, participant_variables))
+    naming = Naming(population, participants, [effect.name for effect in hierarchy.effects])
+    return run_until_converged(sampler, naming, draws, max_iterations, bar)
+
+
+def run_until_converged(sampler: Chained, naming: Naming, draws: int, max_iterations: int, bar: tqdm) -> Run:
     """The transition never changes during the kept draws. When they mix badly, they become more warm-up."""
     judged = max(draws, _JUDGED)
     record, patience = _Record(sampler, judged), 2 * judged
@@ -62,17 +89,17 @@ def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, m
     record.extend(max(draws, min(judged, max_iterations - sampler.iterations)))
     while True:
         left = (max_iterations - sampler.iterations) // record.thin
-        posterior = population_variables(hierarchy, record.kept(record.draws.population))
+        posterior = naming.population(record.kept(record.draws.population))
         diagnostics = diagnose(posterior, _ALL)
         shortfall = summarise_convergence(diagnostics).shortfall
         # Diagnosing every participant costs as much as hundreds of iterations, so it waits its turn.
         if shortfall <= 1 or left <= 0 or record.iterations >= patience:
             own = (record.kept(part) for part in (record.draws.units, record.draws.people))
-            participants = participant_variables(hierarchy, posterior, *own)
+            participants = naming.participants(posterior, *own)
             rhat = diagnose(participants, _ALL[:1])
             shortfall = summarise_convergence(diagnostics.merge(rhat, join="outer")).shortfall
             if shortfall <= 1 or left <= 0:
-                ess = diagnose(participants[[effect.name for effect in hierarchy.effects]], _ALL[1:2])
+                ess = diagnose(participants[naming.natural], _ALL[1:2])
                 diagnostics = xr.merge([diagnostics, rhat, ess], join="outer", compat="no_conflicts")
                 total, posterior = record.kept(record.draws.log_likelihood), posterior.merge(participants)
                 diagnostics.attrs["draws"] = total.shape[1]

@@ -8,11 +8,11 @@ from catbayes.compiled.jit import entry
 from catbayes.compiled.losses import CompiledModel
 from catbayes.inference.mcmc.moves.joint import move_jointly, move_people
 from catbayes.inference.mcmc.moves.participants import move_participants, participant_scratch
-from catbayes.inference.mcmc.moves.population import update_population
+from catbayes.inference.mcmc.moves.population import population_scratch, update_population
 from catbayes.inference.mcmc.moves.resampling import most_members, particle_space, redraw_person
 from catbayes.inference.mcmc.moves.transport import carrying_space
-from catbayes.inference.mcmc.state import CHAINS, State, Tally, Tuning
-from catbayes.inference.mcmc.target import Population
+from catbayes.inference.mcmc.state import State, Tally, Tuning
+from catbayes.inference.mcmc.target import CHAINS, Population
 
 JOINT_ACCEPTANCE = 0.55
 REDRAW_RATE = 0.2  # per sweep: how often a person with several conditions is redrawn whole, to cross between modes
@@ -32,7 +32,7 @@ def advance(
 ) -> None:
     """`work` is the model's workspace, as (numbers, lanes)."""
     n_indices = state.population.shape[1]
-    jump, for_population = np.empty(n_indices), np.empty((4, max(n_indices, len(tuning.n_proposals))))
+    jump, for_population = np.empty(n_indices), population_scratch(population)
     components, members = tuning.components, most_members(population)
     for_participants, for_joint = (
         participant_scratch(components, tuning.surrogates),
@@ -44,7 +44,7 @@ def advance(
         move_people(model, population, components, state, for_joint, work, rng)
         for chain in range(CHAINS):
             for person in range(state.people.shape[1]):
-                if rng.random() < REDRAW_RATE:
+                if population.counted[chain, person] and rng.random() < REDRAW_RATE:
                     redraw_person(
                         model,
                         population,
@@ -61,7 +61,7 @@ def advance(
             vector = state.population[chain]
             for j in range(n_indices):
                 jump[j] = vector[j]
-            update_population(population, vector, state.units[chain], state.people[chain], for_population, rng)
+            update_population(population, state, chain, for_population, rng)
             for j in range(n_indices):
                 jump[j] -= vector[j]
                 for k in range(j + 1):

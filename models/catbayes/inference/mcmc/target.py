@@ -8,18 +8,22 @@ import scipy.linalg
 from scipy import sparse
 
 from catbayes.errors import InputError
-from catbayes.specification.hierarchy import Hierarchy
+from catbayes.specification.hierarchy import Effect, Hierarchy, zero_sum_basis
 
 if TYPE_CHECKING:
     from catbayes.specification.pymc_model import CategoryModel
 
+CHAINS = 4  # they advance together, and each takes two of the likelihood's eight lanes
 SHARED = -1
+# A value that everybody shares is given SDs this small, as shares of its spread, so that no move need know of it.
+PINNED = 1e-4
 _NODES = np.array([1 / 6, 1 / 2, 5 / 6])
 _LADDER = np.geomspace(1e-12, 1e12, 2500)
 
 
 class Population(NamedTuple):
-    """The population vector holds every coefficient of a mean, grouped by coordinate, and then every SD."""
+    """The population vector holds every coefficient of a mean, grouped by coordinate; any partial correlations, as
+    coefficients that move no mean; and then every SD."""
 
     predictors: np.ndarray  # (units, coefficients)
     coordinate_coefficients: np.ndarray  # where each coordinate's coefficients start
@@ -32,6 +36,11 @@ class Population(NamedTuple):
     axes: np.ndarray  # (coefficients, coefficients): rows are directions that the design makes independent
     unit_group: np.ndarray  # each unit's condition
     index_group: np.ndarray  # (vector,): the only condition that an entry affects, or SHARED
+    counted: np.ndarray  # (chains, people): who belongs to it. In a mixture of models, that changes as the chains run
+    correlated: np.ndarray  # the coordinates that go together over people
+    copulas: np.ndarray  # room for moves/copula.py
+    usual_sd: np.ndarray  # (coordinates,): a wide SD between units, under the priors
+    prior_centre: np.ndarray  # (vector,): where each prior's knots are measured from
     # Each log prior is piecewise quadratic: exact for normal and half-normal priors, and close for any other.
     prior_pieces: np.ndarray  # (vector, 2): first piece and end
     knots: np.ndarray  # (pieces, 2): left end and width
@@ -47,8 +56,17 @@ def indices(hierarchy: Hierarchy) -> dict[str, np.ndarray]:
         block = size + np.arange(effect.basis.shape[1] * sum(widths)).reshape(-1, sum(widths)).T
         found |= dict(zip([mean.name for mean in effect.means], np.split(block, np.cumsum(widths)[:-1]), strict=True))
         size += block.size
-    sds = [name for effect in hierarchy.effects for name in effect.sds]
-    return found | {name: np.array([[size + i]]) for i, name in enumerate(sds)}
+    singles = [*hierarchy.partials, *(name for effect in hierarchy.effects for name in sd_names(hierarchy, effect))]
+    return found | {name: np.array([[size + i]]) for i, name in enumerate(singles)}
+
+
+def sd_names(hierarchy: Hierarchy, effect: Effect) -> list[str]:
+    """Between people, and then within them. A shared effect's are the sampler's alone."""
+    return [f"{effect.name}_sd", f"{effect.name}_within_sd"][: 1 + hierarchy.person_effects]
+
+
+def pinned_sds(hierarchy: Hierarchy) -> dict[str, float]:
+    return {name: PINNED * own.spread for own in hierarchy.effects if own.shared for name in sd_names(hierarchy, own)}
 
 
 def _tabulate(model: "CategoryModel", name: str, contrast: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +82,9 @@ def _tabulate(model: "CategoryModel", name: str, contrast: np.ndarray | None) ->
     x = (knots[:, :1] + knots[:, 1:] * _NODES).ravel()
     # Every element of the variable has the same prior, so the first one shows it.
     variable = model[name]
-    value = (x if contrast is None else np.outer(x, contrast)).reshape(len(x), *[1] * (variable.ndim - 1), -1)
+    value = (x if contrast is None else np.outer(x, contrast) + prior.offset).reshape(
+        len(x), *[1] * (variable.ndim - 1), -1
+    )
     try:
         with np.errstate(all="ignore"):
             log_density = pm.logp(variable, value).eval(mode=Mode("py", "None"))
@@ -107,7 +127,8 @@ def _axes(predictors: np.ndarray, person: np.ndarray | None) -> np.ndarray:
 
 def _people(person: np.ndarray) -> dict[str, np.ndarray]:
     starts = np.append(0, np.cumsum(np.bincount(person)))
-    return {"unit_person": person.copy(), "person_starts": starts, "members": np.argsort(person, kind="stable")}
+    members, counted = np.argsort(person, kind="stable"), np.ones((CHAINS, len(starts) - 1), bool)
+    return {"unit_person": person.copy(), "person_starts": starts, "members": members, "counted": counted}
 
 
 def first_units(population: Population, n: int) -> Population:
@@ -126,11 +147,16 @@ def population_of(model: "CategoryModel") -> Population:
         for m in e.means
         if e.sums_to_zero
     }
-    prior_pieces = np.zeros((size, 2), int)
+    prior_pieces, prior_centre, pinned = np.zeros((size, 2), int), np.zeros(size), pinned_sds(hierarchy)
     tables: list[tuple[np.ndarray, np.ndarray]] = []
     for name, index in where.items():
         start = sum(len(knots) for knots, _ in tables)
-        tables.append(_tabulate(model, name, contrasts.get(name)))
+        if name in pinned:  # a narrow normal
+            tables.append((pinned[name] * np.array([[0.99, 0.02]]), np.array([[0.0, 50, -50]])))
+        else:
+            tables.append(_tabulate(model, name, contrasts.get(name)))
+        if name in contrasts and hierarchy.priors[name].centre:
+            prior_centre[index] = hierarchy.priors[name].offset @ zero_sum_basis(len(contrasts[name]))
         prior_pieces[index] = start, start + len(tables[-1][0])
 
     of_coordinate = [effect for effect in hierarchy.effects for _ in range(effect.basis.shape[1])]
@@ -138,23 +164,31 @@ def population_of(model: "CategoryModel") -> Population:
     person = hierarchy.person if hierarchy.person_effects else None
     starts = np.cumsum([0, *(predictors.shape[1] for predictors in matrices)])
     knots, quadratics = (np.concatenate(part) for part in zip(*tables, strict=True))
-    predictors = np.ascontiguousarray(np.hstack(matrices))
+    predictors = np.ascontiguousarray(np.pad(np.hstack(matrices), [(0, 0), (0, len(hierarchy.partials))]))
     condition = np.unique(hierarchy.units["condition"], return_inverse=True)[1]
-    weights = [hierarchy.coordinates[e.name] for e in hierarchy.effects if (e.link, e.dim) == ("softmax", "feature")]
-    return Population(
+    weights = [hierarchy.coordinates[e.name] for e in hierarchy.effects if e.weighs_features and not e.shared]
+    axes = [*(_axes(own, person) for own in matrices), np.eye(len(hierarchy.partials))]
+    n_correlated = len(hierarchy.correlated)
+    population = Population(
         predictors=predictors,
         coordinate_coefficients=starts,
-        coordinate_sd=np.array([where[e.unit_sd].item() for e in of_coordinate]),
+        coordinate_sd=np.array([where[sd_names(hierarchy, e)[-1]].item() for e in of_coordinate]),
         person_sd=np.array([where[f"{e.name}_sd"].item() for e in of_coordinate if hierarchy.person_effects], int),
         **_people(hierarchy.person),
         weights=np.r_[weights[0] if weights else slice(0)],
-        axes=np.ascontiguousarray(scipy.linalg.block_diag(*(_axes(own, person) for own in matrices))),
+        axes=np.ascontiguousarray(scipy.linalg.block_diag(*axes)),
         unit_group=condition,
         index_group=_index_groups(predictors, condition, person, size),
+        correlated=np.array([hierarchy.coordinates[name].start for name in hierarchy.correlated], int),
+        copulas=np.zeros((3 * CHAINS, n_correlated + 2, max(n_correlated, 1))),
+        usual_sd=np.array([effect.spread for effect in of_coordinate]),
+        prior_centre=prior_centre,
         prior_pieces=prior_pieces,
         knots=knots,
         quadratics=quadratics,
     )
+    wide = total_sds(population, prior_quantiles(population, np.array(0.84)))
+    return population._replace(usual_sd=np.where([own.shared for own in of_coordinate], population.usual_sd, wide))
 
 
 def prior_quantiles(population: Population, levels: np.ndarray) -> np.ndarray:
@@ -166,7 +200,7 @@ def prior_quantiles(population: Population, levels: np.ndarray) -> np.ndarray:
         log_density = population.quadratics[start:stop] @ [1, 0.5, 0.25]
         mass = np.cumsum(np.append(0, width * np.exp(log_density - log_density.max())))
         result[..., i] = np.interp(levels[..., i], mass / mass[-1], np.append(left, left[-1] + width[-1]))
-    return result
+    return result + population.prior_centre
 
 
 def indices_of(population: Population, coordinates: np.ndarray) -> np.ndarray:

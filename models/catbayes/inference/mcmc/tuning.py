@@ -5,8 +5,8 @@ import numpy as np
 from catbayes.compiled.likelihood import Likelihood
 from catbayes.inference.mcmc.proposals.directions import Directions
 from catbayes.inference.mcmc.proposals.fitting import Reference
-from catbayes.inference.mcmc.state import CHAINS, Draws
-from catbayes.inference.mcmc.target import Population, total_sds, unit_means
+from catbayes.inference.mcmc.state import Draws
+from catbayes.inference.mcmc.target import CHAINS, Population, total_sds, unit_means
 
 MOST_PROPOSALS = 64
 MOVE_PRODUCTS = 100_000  # multiplications that take about as long as the rest of a move
@@ -68,6 +68,7 @@ def share_proposals(
     n_proposals: np.ndarray,
     acceptance: np.ndarray,
     costs: np.ndarray,
+    regulars: np.ndarray | slice,
 ) -> np.ndarray:
     """More proposals for those who accept few, mix slowly all the same, or hold the population back, and where
     they are cheap."""
@@ -78,9 +79,12 @@ def share_proposals(
     drag = np.sqrt(
         n_proposals * _drag(population, directions, draws, z)
     )  # the best split of a budget goes with the root
-    typical = max(np.median(drag), 0.9 * drag.mean())
-    wanted = [0.3 / (acceptance + 1e-3), slowest / (2.5 * np.median(slowest)), 1.3 * drag / typical]
-    return np.round(np.max(wanted, axis=0) / np.sqrt(costs)).clip(1, MOST_PROPOSALS)
+    found, slowest, drag = np.ones(len(costs)), slowest[regulars], drag[regulars]
+    if len(drag):
+        typical = max(np.median(drag), 0.9 * drag.mean())
+        wanted = [0.3 / (acceptance[regulars] + 1e-3), slowest / (2.5 * np.median(slowest)), 1.3 * drag / typical]
+        found[regulars] = np.round(np.max(wanted, axis=0) / np.sqrt(costs[regulars]))
+    return found.clip(1, MOST_PROPOSALS)
 
 
 def share_joint_moves(

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from catbayes.compiled.links import LINKS
-from catbayes.inference.mcmc.target import indices
+from catbayes.inference.mcmc.target import indices, pinned_sds
 from catbayes.specification.hierarchy import Hierarchy
 
 
@@ -34,6 +34,7 @@ def population_variables(hierarchy: Hierarchy, vectors: np.ndarray) -> xr.Datase
             dims = ("condition",) * mean.by_condition + effect.dims
             variables[mean.name] = dims, vectors[..., where[mean.name]] @ effect.basis.T
         variables |= {name: ((), vectors[..., where[name]]) for name in effect.sds}
+    variables |= {name: ((), vectors[..., where[name]]) for name in hierarchy.partials}
     return _dataset(hierarchy, vectors.shape, variables)
 
 
@@ -44,21 +45,31 @@ def participant_variables(
     draws, variables = {str(name): values.values for name, values in population.items()}, {}
     for effect in hierarchy.effects:
         values, shared = (part[..., hierarchy.coordinates[effect.name]] @ effect.basis.T for part in (units, people))
+        if effect.shared:
+            values = hierarchy.locations(effect, draws).reshape(values.shape)
         variables[effect.name] = ("participant", *effect.dims), LINKS[effect.link].to_natural(values, np)
+        if effect.shared:
+            continue
         if hierarchy.person_effects:
             draws[f"{effect.name}_person_z"] = shared / draws[f"{effect.name}_sd"][..., None, None]
         deviation = values - hierarchy.expected(effect, draws).reshape(values.shape)
         draws[f"{effect.name}_z"] = deviation / draws[effect.unit_sd][..., None, None]
-    return _dataset(
-        hierarchy, units.shape, variables | {name: (dims, draws[name]) for name, dims in hierarchy.standardised.items()}
-    )
+    scores = hierarchy.correlate(draws, undo=True)
+    for name, dims in hierarchy.standardised.items():
+        variables[name] = dims, scores[name].reshape(draws[name].shape)
+    return _dataset(hierarchy, units.shape, variables)
 
 
 def population_vectors(hierarchy: Hierarchy, draws: Mapping[str, np.ndarray]) -> np.ndarray:
     """The inverse of `population_variables`, as (draws, vector)."""
     where = indices(hierarchy)
     basis = {mean.name: effect.basis for effect in hierarchy.effects for mean in effect.means}
-    vectors = np.empty((np.size(draws[f"{hierarchy.effects[0].name}_sd"]), sum(p.size for p in where.values())))
+    first, pinned = hierarchy.effects[0].means[0], pinned_sds(hierarchy)
+    n = np.size(draws[first.name]) // (first.predictors.shape[1] * len(basis[first.name]))
+    vectors, draws = (
+        np.empty((n, sum(p.size for p in where.values()))),
+        {**draws, **{k: np.full(n, v) for k, v in pinned.items()}},
+    )
     for name, index in where.items():
         vectors[:, index] = np.reshape(draws[name], (len(vectors), len(index), -1)) @ basis.get(name, np.eye(1))
     return vectors

@@ -8,7 +8,8 @@ from catbayes.inference.mcmc.adaptation import AdaptiveChains
 from catbayes.inference.mcmc.basin_hopping import Basin, basin_of, dwell, find_modes, hop_from, nearest
 from catbayes.inference.mcmc.moves.mode_jumps import Mode, ModeJumps
 from catbayes.inference.mcmc.proposals.directions import Directions
-from catbayes.inference.mcmc.state import CHAINS, Draws, joined, thinned
+from catbayes.inference.mcmc.state import Draws, joined, thinned
+from catbayes.inference.mcmc.target import CHAINS
 
 WINDOWS = (30, 60, 120, 240)  # iterations between adaptations
 _WINDOW_TIMES, _SLOWEST_PACE = 6, 4
@@ -80,7 +81,9 @@ class Sampler(AdaptiveChains):
         self._serve(basins, jumps)
         self._place_chains(basins, [any(own is new for new in found) for own in basins], draws)
         self._new_tally()
-        self.advance(max(WINDOWS[-1], 20 * self.jump_gap))  # until the starting modes are forgotten
+        self.advance(
+            int(np.clip(20 * self.jump_gap, WINDOWS[-1], _SLOWEST_PACE * WINDOWS[-1]))
+        )  # until the starting modes are forgotten
 
     def _place_chains(self, basins: list[Basin], new: list[bool], draws: Draws) -> None:
         """A new mode gets a chain, and two if it is the heaviest, so that R-hat would show if they could not cross.

@@ -71,7 +71,7 @@ class Filters:
         for text in list(self._waiting):
             if finally_ or all(find(table.columns, test.column) for test in parse(text, "keep")):
                 self._waiting.remove(text)
-                table = table[_matches(table, text, "keep")]
+                table = table[matches(table, text, "keep")]
                 if table.empty:
                     raise InputError(f"No rows pass {text!r}. Change {option('keep')}.")
                 coded = table.select_dtypes("category")
@@ -81,13 +81,13 @@ class Filters:
     def untaught(self, table: pd.DataFrame) -> np.ndarray:
         """Which rows had no feedback."""
         self._check(table)
-        passed = [_matches(table, text, "no_feedback") for text in self._options.no_feedback]
+        passed = [matches(table, text, "no_feedback") for text in self._options.no_feedback]
         return np.any([np.zeros(len(table), bool), *passed], axis=0)
 
     def marks(self, table: pd.DataFrame, text: str) -> pd.Series:
         """Right where a filter passes, and wrong elsewhere unless its column is empty."""
         column = cells.text(table[require(table.columns, parse(text, "correct")[0].column, "correct")])
-        return column.mask(column.notna(), np.where(_matches(table, text, "correct"), "1", "0"))
+        return column.mask(column.notna(), np.where(matches(table, text, "correct"), "1", "0"))
 
     def _check(self, table: pd.DataFrame) -> None:
         for entry in list(self._unchecked):
@@ -113,7 +113,7 @@ class Filters:
             self._remarks.warnings.append(f"{subject} does not match {quoted(near)}. Check for a typing error.")
 
 
-def _matches(table: pd.DataFrame, text: str, asked_by: str) -> np.ndarray:
+def matches(table: pd.DataFrame, text: str, asked_by: str) -> np.ndarray:
     """Which rows pass the filter."""
     passed = np.ones(len(table), dtype=bool)
     for name, relation, values in parse(text, asked_by):

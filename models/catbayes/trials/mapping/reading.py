@@ -19,6 +19,7 @@ from catbayes.trials.formats.frames import from_frame
 from catbayes.trials.formats.parts import Sought, Source
 from catbayes.trials.formats.readers import stack
 from catbayes.trials.formats.sources import expand, open_files, repeatable, side_files
+from catbayes.trials.holding_out import holding_out
 from catbayes.trials.mapping import filters, joins, origins, splitting
 from catbayes.trials.mapping import stimulus_tables as stimuli
 from catbayes.trials.mapping.feedback import read_outcomes, unpool, warn_of_other_responses
@@ -88,6 +89,7 @@ def read_trials(
     for warning in remarks.warnings:
         warnings.warn(warning, ReadingWarning, stacklevel=2)
         table.attrs["warnings"] = list(dict.fromkeys([*table.attrs.get("warnings", []), warning]))
+    table = holding_out(table, settings.hold_out)
     return stimuli.standardise(table) if settings.standardise else table
 
 

@@ -17,8 +17,8 @@ from catbayes.compiled.pointers import Routine, call
 from catbayes.compiled.simd import at, short_loop
 from catbayes.inference.mcmc.moves.population import log_prior
 from catbayes.inference.mcmc.proposals.surrogates import needs_surrogates
-from catbayes.inference.mcmc.state import CHAINS, State
-from catbayes.inference.mcmc.target import Population, indices_of, unit_means
+from catbayes.inference.mcmc.state import State
+from catbayes.inference.mcmc.target import CHAINS, Population, indices_of, unit_means
 from catbayes.inference.mcmc.tuning import MOVE_PRODUCTS
 
 EMULATOR_PASSES = 2  # what these moves may cost per sweep
@@ -218,7 +218,8 @@ class DelayedAcceptance:
         self.sds, n_units = population.coordinate_sd[own], len(population.predictors)
         information = np.repeat([float(n_units), 1.0], [len(population.prior_pieces), n_units * len(own)])
         tuned, offsets = np.array([0.1, 3.0]), np.zeros(len(information))
-        self.dynamics = Dynamics(indices_of(population, own), information, tuned, own, offsets)
+        pinned = np.flatnonzero(np.diff(population.prior_pieces)[:, 0] == 1)  # the SDs of shared values
+        self.dynamics = Dynamics(np.setdiff1d(indices_of(population, own), pinned), information, tuned, own, offsets)
         sweep = likelihood.products[:n_units].sum() + MOVE_PRODUCTS * n_units
         self.rate = min(EMULATOR_PASSES * sweep / emulator.cost, _HIGHEST_RATE)  # per sweep
 
@@ -254,7 +255,8 @@ class DelayedAcceptance:
 
 
 def delayed_acceptance_for(likelihood: Likelihood, population: Population) -> DelayedAcceptance | None:
-    """Only with many features, where the components are poor, and for a model that has an emulator."""
-    wanted = needs_surrogates(population.weights, likelihood.size)
+    """Only with many features, where the components are poor, and for a model that has an emulator.
+    Its trajectories know nothing of correlations."""
+    wanted = needs_surrogates(population.weights, likelihood.size) and not len(population.correlated)
     emulator = likelihood.emulator(CHAINS, len(population.predictors)) if wanted else None
     return DelayedAcceptance(likelihood, population, emulator) if emulator else None

@@ -13,10 +13,10 @@ from scipy.special import expit, logsumexp, softmax
 
 from catbayes.inference.mcmc.moves.resampling import redraw_people
 from catbayes.inference.mcmc.proposals.fitting import Proposals
-from catbayes.inference.mcmc.state import CHAINS, Draws, State, thinned
-from catbayes.inference.mcmc.target import Population, from_roots, to_roots
+from catbayes.inference.mcmc.state import Draws, State, thinned
+from catbayes.inference.mcmc.target import CHAINS, Population, from_roots, to_roots
 
-_NOISE = 1.2  # the variance that each side's log likelihood should have
+_NOISE = 2.0  # the variance that each side's log likelihood should have
 _MOST_BATCHES = 48
 _BLOCKS = 8  # parts of a mode's draws, whose scatter shows how well it is known
 _TRIES = 24  # states of a mode that measure its noise, and its weight
@@ -76,17 +76,7 @@ class ModeJumps:
         return State(vectors, units, np.zeros(units.shape[:2]), people)
 
     def _redraw(self, mode: int, state: State, keep: bool) -> tuple[np.ndarray, np.ndarray]:
-        own = self.modes[mode].proposals
-        return redraw_people(
-            own.model,
-            self.population,
-            own.components,
-            state,
-            self._batches[mode],
-            keep,
-            own.work,
-            self.rng,
-        )
+        return redraw_people(self.modes[mode].proposals, self.population, state, self._batches[mode], keep)
 
     def _share_draws(self, mode: int) -> None:
         """Most go to the people whose likelihoods are noisiest."""

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from catbayes.compiled.jit import helper, hot
+from catbayes.compiled.jit import helper, hot, inline
 from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
 from catbayes.compiled.vector_math import WIDTH
-from catbayes.inference.mcmc.moves.population import add_person_effect, unit_population
+from catbayes.inference.mcmc.moves.copula import correlates_units, find_copula, log_copula
+from catbayes.inference.mcmc.moves.population import add_person_effect, is_counted, unit_population
 from catbayes.inference.mcmc.moves.surrogate_transitions import SurrogateScratch, move_by_surrogate, surrogate_scratch
 from catbayes.inference.mcmc.proposals.mixture import (
     Components,
@@ -20,8 +21,8 @@ from catbayes.inference.mcmc.proposals.mixture import (
     redraw_few,
 )
 from catbayes.inference.mcmc.proposals.surrogates import Surrogates
-from catbayes.inference.mcmc.state import CHAINS, State, Tally, Tuning
-from catbayes.inference.mcmc.target import Population
+from catbayes.inference.mcmc.state import State, Tally, Tuning
+from catbayes.inference.mcmc.target import CHAINS, Population
 
 EVEN_SHARE = 0.2  # of proposals are spread over all components, however light
 # A chain's second lane is always an independent draw. Its first is one of these, or another such draw.
@@ -55,6 +56,19 @@ def participant_scratch(components: Components, surrogates: Surrogates) -> Parti
 
 
 @hot
+def _copula_gain(population: Population, state: State, chain: int, unit: int, x: np.ndarray, mean: np.ndarray) -> float:
+    vector, now = state.population[chain], state.units[chain, unit]
+    return log_copula(population, chain, vector, x, mean) - log_copula(population, chain, vector, now, mean)
+
+
+@inline
+def _move_to(state: State, chain: int, unit: int, x: np.ndarray, log_likelihood: float) -> None:
+    state.log_likelihood[chain, unit] = log_likelihood
+    for i in range(len(x)):
+        state.units[chain, unit, i] = x[i]
+
+
+@hot
 def move_participants(
     model: CompiledModel,
     population: Population,
@@ -67,14 +81,28 @@ def move_participants(
 ) -> None:
     mixtures, moments, proposed, likelihood, notes, for_surrogates = scratch
     mean, sd, there, here, kind = moments[0], moments[1], notes[0], notes[1], notes[2]
+    correlated = correlates_units(population)
+    for chain in range(CHAINS):
+        find_copula(population, state.population[chain], chain)
     for unit in range(len(tuning.n_proposals)):
+        if not is_counted(population, population.unit_person[unit]):
+            continue
         for chain in range(CHAINS):
             unit_population(population, state.population[chain], unit, mean[chain], sd[chain])
             add_person_effect(population, state.people[chain], unit, mean[chain])
         prepared = False
         for _ in range(tuning.n_proposals[unit]):
             if len(tuning.surrogates.forms) and rng.random() < SURROGATE_SHARE:
+                for chain in range(CHAINS):
+                    here[chain] = state.log_likelihood[chain, unit]
+                    for i in range(model.n_coordinates):
+                        proposed[chain, i] = state.units[chain, unit, i]
                 moved = move_by_surrogate(model, tuning.surrogates, unit, moments, state, for_surrogates, work, rng)
+                # That move is reversible without the copula, so it can serve as a proposal.
+                for chain in range(CHAINS if correlated else 0):
+                    old = proposed[chain]
+                    if _copula_gain(population, state, chain, unit, old, mean[chain]) > rng.standard_exponential():
+                        _move_to(state, chain, unit, old, here[chain])
                 tally.independent[unit, 0] += CHAINS
                 tally.independent[unit, 1] += moved
                 continue
@@ -103,9 +131,11 @@ def move_participants(
                 gain = likelihood[0, lane] - state.log_likelihood[chain, unit]
                 if kind[lane] >= REDRAW_SHARE:
                     gain += there[lane] - here[chain]
-                tally.independent[unit, 0] += lane % 2
+                if correlated:
+                    gain += _copula_gain(population, state, chain, unit, proposed[lane], mean[chain])
+                tallied = lane % 2 * population.counted[chain, population.unit_person[unit]]
+                tally.independent[unit, 0] += tallied
                 if gain > -rng.standard_exponential():
-                    for i in range(model.n_coordinates):
-                        state.units[chain, unit, i] = proposed[lane, i]
-                    state.log_likelihood[chain, unit], here[chain] = likelihood[0, lane], there[lane]
-                    tally.independent[unit, 1] += lane % 2
+                    _move_to(state, chain, unit, proposed[lane], likelihood[0, lane])
+                    here[chain] = there[lane]
+                    tally.independent[unit, 1] += tallied

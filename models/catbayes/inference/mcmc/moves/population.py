@@ -1,17 +1,21 @@
 """Update the population given the participants, by slice sampling. No likelihood is needed."""
 
 from math import inf, log, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
-from catbayes.compiled.jit import hot, inline
+from catbayes.compiled.jit import helper, hot, inline
 from catbayes.compiled.simd import at, short_loop
-from catbayes.inference.mcmc.target import Population
+from catbayes.inference.mcmc.moves.copula import between_sd, correlates_people, find_copula, log_density_of
+from catbayes.inference.mcmc.state import State
+from catbayes.inference.mcmc.target import CHAINS, Population
 
 
 @inline
 def log_prior(population: Population, index: int, x: float) -> float:
     low, high = population.prior_pieces[index, 0], population.prior_pieces[index, 1]
+    x -= population.prior_centre[index]
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if population.knots[middle, 0] <= x else (low, middle)
@@ -62,16 +66,33 @@ def _summed(population: Population, person: int, values: np.ndarray) -> tuple[in
     return stop - first, total
 
 
-@hot
-def _conditional(population: Population, vector: np.ndarray, index: int, a: float, b: float, step: float) -> float:
-    """Log density after a step: along an axis of the coefficients, or in the log of an SD.
+class PopulationScratch(NamedTuple):
+    rows: np.ndarray  # (5, at least as many as the units, and as the vector's entries)
+    deviations: np.ndarray  # (people, correlated coordinates)
+    products: np.ndarray  # their summed products
 
-    For coefficients, a and b are the slope and curvature of the normal log likelihood. For an SD,
-    they are the number of residuals and their sum of squares.
+
+@helper
+def population_scratch(population: Population) -> PopulationScratch:
+    n, longest = len(population.correlated), max(len(population.predictors), len(population.prior_pieces))
+    return PopulationScratch(np.empty((5, longest)), np.empty((len(population.person_starts) - 1, n)), np.empty((n, n)))
+
+
+@inline
+def _conditional(
+    population: Population, vector: np.ndarray, index: int, a: float, b: float, products: np.ndarray, step: float
+) -> float:
+    """Log density after a step: along an axis of the coefficients, in a partial correlation or in the log of an SD.
+
+    For coefficients, a and b are the slope and curvature of the normal log likelihood. Otherwise they are the number
+    of residuals and their sum of squares, which is negative where `products` stands for it.
     """
-    if index >= len(population.axes):
-        sd = vector[index] * np.exp(step)
-        return log_prior(population, index, sd) - (a - 1) * step - 0.5 * b / sd**2
+    if index >= population.coordinate_coefficients[-1]:
+        is_sd, old = index >= len(population.axes), vector[index]
+        vector[index] = new = old * np.exp(step) if is_sd else old + step
+        total = log_density_of(population, vector, products, a) if b < 0 else -a * step - 0.5 * b / new**2
+        vector[index] = old
+        return total + log_prior(population, index, new) + step * is_sd
     total = step * (a - 0.5 * b * step)
     for j in range(len(population.axes)):
         if at(population.axes, index * len(population.axes) + j) != 0:
@@ -86,77 +107,153 @@ def _slice(
     index: int,
     a: float,
     b: float,
+    products: np.ndarray,
     width: float,
     rng: np.random.Generator,
 ) -> float:
     """Neal's (2003) shrinking slice, from an interval wide enough to need no stepping out."""
-    level = _conditional(population, vector, index, a, b, 0.0) - rng.standard_exponential()
+    level = _conditional(population, vector, index, a, b, products, 0.0) - rng.standard_exponential()
     left = -width * rng.random()
     right = left + width
     for _ in range(200):
         step = left + (right - left) * rng.random()
-        if _conditional(population, vector, index, a, b, step) > level:
+        if _conditional(population, vector, index, a, b, products, step) > level:
             return step
         left, right = (step, right) if step < 0 else (left, step)
     return 0.0
 
 
+@inline
+def _residual(population: Population, vector: np.ndarray, units: np.ndarray, unit: int, i: int) -> float:
+    total = units[unit, i]
+    for j in range(population.coordinate_coefficients[i], population.coordinate_coefficients[i + 1]):
+        short_loop()
+        total -= at(population.predictors, unit * len(population.axes) + j) * at(vector, j)
+    return total
+
+
+@hot
+def _find_deviations(population: Population, state: State, chain: int, scratch: PopulationScratch) -> None:
+    """How far each counted person lies from the population's mean, in the correlated coordinates."""
+    deviations, vector, units = scratch.deviations, state.population[chain], state.units[chain]
+    for k, i in enumerate(population.correlated):
+        for person in range(len(deviations)):
+            if not population.counted[chain, person]:
+                deviations[person, k] = 0.0
+            elif correlates_people(population):
+                deviations[person, k] = state.people[chain, person, i]
+            else:
+                deviations[person, k] = _residual(population, vector, units, person, i)
+        for other in range(k + 1):
+            total = 0.0
+            for person in range(len(deviations)):
+                total += deviations[person, k] * deviations[person, other]
+            scratch.products[k, other] = scratch.products[other, k] = total
+
+
+@hot
+def _given_the_rest(population: Population, state: State, chain: int, i: int, scratch: PopulationScratch) -> float:
+    """Fill in what each person's other coordinates predict of this one. Gives the share of its SD that is left."""
+    vector, expected, left = state.population[chain], scratch.rows[4], 1.0
+    for person in range(len(scratch.deviations)):
+        expected[person] = 0.0
+    for k in range(len(population.correlated)):
+        if population.correlated[k] == i:
+            _find_deviations(population, state, chain, scratch)
+            find_copula(population, vector, np.int64(0))
+            precision = population.copulas[0, k]
+            left = 1 / sqrt(precision[k])
+            for other, j in enumerate(population.correlated):
+                slope = (
+                    precision[other]
+                    / precision[k]
+                    * vector[between_sd(population, i)]
+                    / vector[between_sd(population, j)]
+                )
+                for person in range(len(scratch.deviations) if other != k else 0):
+                    expected[person] -= slope * scratch.deviations[person, other]
+    return left
+
+
+@hot
+def _update_means(
+    population: Population, state: State, chain: int, i: int, scratch: PopulationScratch, rng: np.random.Generator
+) -> None:
+    """One coordinate's coefficients move with any person effects integrated out, and those are then drawn afresh.
+
+    Adds to the sums of squares, and to their counts.
+    """
+    vector, people, counted, n_units = (
+        state.population[chain],
+        state.people[chain],
+        population.counted[chain],
+        state.units.shape[1],
+    )
+    rows, person_of = scratch.rows, population.unit_person
+    residual, along, squares, n_residuals, expected = rows[0], rows[1], rows[2], rows[3], rows[4]
+    first, stop = population.coordinate_coefficients[i], population.coordinate_coefficients[i + 1]
+    between, sd_index = between_sd(population, i), population.coordinate_sd[i]
+    whole_sd = vector[between]
+    vector[between] *= _given_the_rest(population, state, chain, i, scratch)
+    precision = 1 / vector[sd_index] ** 2
+    for unit in range(n_units):
+        own = _residual(population, vector, state.units[chain], unit, i) - expected[person_of[unit]]
+        residual[unit] = own if counted[person_of[unit]] else 0.0
+    for axis in range(first, stop):
+        slope = curvature = 0.0
+        for unit in range(n_units):
+            own = 0.0
+            for j in range(first, stop):
+                short_loop()
+                own += at(population.predictors, unit * len(population.axes) + j) * population.axes[axis, j]
+            along[unit] = own * counted[person_of[unit]]
+            slope += along[unit] * residual[unit] * precision
+            curvature += along[unit] ** 2 * precision
+        for person in range(len(people)):
+            n, together = _summed(population, person, along)
+            absorbed = together * effect_variance(population, vector, i, n) * precision**2
+            slope -= absorbed * _summed(population, person, residual)[1]
+            curvature -= absorbed * together
+        step = _slice(
+            population, vector, axis, slope, curvature, scratch.products, 12 / sqrt(abs(curvature) + 1e-12), rng
+        )
+        for j in range(first, stop):
+            vector[j] += step * population.axes[axis, j]
+        for unit in range(n_units):
+            residual[unit] -= step * along[unit]
+    for person in range(len(population.person_starts) - 1):
+        if not counted[person]:
+            continue
+        n, total = _summed(population, person, residual)
+        shared = draw_effect(population, vector, i, n, total, rng) if len(people) else 0.0
+        if len(people):
+            people[person, i] = shared + expected[person]
+            squares[between] += people[person, i] ** 2
+            n_residuals[between] += 1
+        for j in range(population.person_starts[person], population.person_starts[person + 1]):
+            squares[sd_index] += (residual[population.members[j]] - shared) ** 2
+        n_residuals[sd_index] += n
+    vector[between] = whole_sd
+
+
 @hot
 def update_population(
-    population: Population,
-    vector: np.ndarray,
-    units: np.ndarray,
-    people: np.ndarray,
-    scratch: np.ndarray,
-    rng: np.random.Generator,
+    population: Population, state: State, chain: int, scratch: PopulationScratch, rng: np.random.Generator
 ) -> None:
-    """The coefficients move with any person effects integrated out, and those are then drawn afresh.
-
-    `scratch` has four rows, each as long as the units and as the vector.
-    """
-    n_units, size = units.shape
-    n_coefficients = len(population.axes)
-    residual, along, squares, n_residuals = scratch[0], scratch[1], scratch[2], scratch[3]
+    vector, squares, n_residuals = state.population[chain], scratch.rows[2], scratch.rows[3]
     for index in range(len(vector)):
         squares[index] = n_residuals[index] = 0.0
-    for i in range(size):
-        first, stop = population.coordinate_coefficients[i], population.coordinate_coefficients[i + 1]
-        sd_index = population.coordinate_sd[i]
-        precision = 1 / vector[sd_index] ** 2
-        for unit in range(n_units):
-            residual[unit] = units[unit, i]
-            for j in range(first, stop):
-                residual[unit] -= population.predictors[unit, j] * vector[j]
-        for axis in range(first, stop):
-            slope = curvature = 0.0
-            for unit in range(n_units):
-                along[unit] = 0.0
-                for j in range(first, stop):
-                    along[unit] += population.predictors[unit, j] * population.axes[axis, j]
-                slope += along[unit] * residual[unit] * precision
-                curvature += along[unit] ** 2 * precision
-            for person in range(len(people)):
-                n, together = _summed(population, person, along)
-                absorbed = together * effect_variance(population, vector, i, n) * precision**2
-                slope -= absorbed * _summed(population, person, residual)[1]
-                curvature -= absorbed * together
-            step = _slice(population, vector, axis, slope, curvature, 12 / sqrt(abs(curvature) + 1e-12), rng)
-            for j in range(first, stop):
-                vector[j] += step * population.axes[axis, j]
-            for unit in range(n_units):
-                residual[unit] -= step * along[unit]
-        for person in range(len(people)):
-            n, total = _summed(population, person, residual)
-            people[person, i] = draw_effect(population, vector, i, n, total, rng)
-            squares[population.person_sd[i]] += people[person, i] ** 2
-            n_residuals[population.person_sd[i]] += 1
-        for unit in range(n_units):
-            shared = people[population.unit_person[unit], i] if len(people) else 0.0
-            squares[sd_index] += (residual[unit] - shared) ** 2
-        n_residuals[sd_index] += n_units
-    for index in range(n_coefficients, len(vector)):
+    for i in range(state.units.shape[2]):
+        _update_means(population, state, chain, i, scratch, rng)
+    _find_deviations(population, state, chain, scratch)
+    for i in population.correlated:
+        squares[between_sd(population, i)] = -1.0
+        for index in range(population.coordinate_coefficients[-1], len(population.axes)):
+            squares[index], n_residuals[index] = -1.0, n_residuals[between_sd(population, i)]
+    for index in range(population.coordinate_coefficients[-1], len(vector)):
         count = n_residuals[index]
-        vector[index] *= np.exp(_slice(population, vector, index, count, squares[index], 10 / sqrt(count), rng))
+        step = _slice(population, vector, index, count, squares[index], scratch.products, 10 / sqrt(max(count, 1)), rng)
+        vector[index] = vector[index] * np.exp(step) if index >= len(population.axes) else vector[index] + step
 
 
 @hot
@@ -168,12 +265,25 @@ def log_priors(population: Population, vector: np.ndarray) -> float:
 
 
 @hot
-def log_hyperprior(population: Population, vector: np.ndarray) -> float:
+def log_hyperprior(population: Population, vector: np.ndarray, chain: int) -> float:
     """The priors, and the log SDs that `log_population` leaves out."""
-    total = log_priors(population, vector)
+    total, n_units, n_people = log_priors(population, vector), 0, 0
+    for person in range(len(population.person_starts) - 1):
+        if population.counted[chain, person]:
+            n_units += population.person_starts[person + 1] - population.person_starts[person]
+            n_people += 1
     if total > -inf:
         for index in population.coordinate_sd:
-            total -= len(population.predictors) * log(vector[index])
+            total -= n_units * log(vector[index])
         for index in population.person_sd:
-            total -= (len(population.person_starts) - 1) * log(vector[index])
+            total -= n_people * log(vector[index])
     return total
+
+
+@inline
+def is_counted(population: Population, person: int) -> bool:
+    """In any chain. Whatever a chain holds for somebody whom it does not count is never used."""
+    found = False
+    for chain in range(CHAINS):
+        found |= population.counted[chain, person]
+    return found

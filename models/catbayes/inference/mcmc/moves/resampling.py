@@ -12,7 +12,9 @@ import numpy as np
 from catbayes.compiled.jit import entry, helper, hot
 from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
 from catbayes.compiled.vector_math import WIDTH
+from catbayes.inference.mcmc.moves.copula import find_copula, log_copula
 from catbayes.inference.mcmc.moves.population import draw_effect, effect_variance, log_priors, unit_population
+from catbayes.inference.mcmc.proposals.fitting import Proposals
 from catbayes.inference.mcmc.proposals.mixture import (
     Components,
     aligned_rows,
@@ -39,6 +41,7 @@ class Particles(NamedTuple):
     units: np.ndarray  # (members, lanes, coordinates)
     likelihood: np.ndarray  # (members, 1, lanes)
     weights: np.ndarray  # (lanes,)
+    effects: np.ndarray  # (lanes, coordinates)
 
 
 @helper
@@ -52,6 +55,7 @@ def particle_space(components: Components, members: int) -> Particles:
         np.empty((members, WIDTH, size)),
         aligned_rows(members, 1),
         np.empty(WIDTH),
+        np.empty((WIDTH, size)),
     )
 
 
@@ -82,6 +86,7 @@ def redraw_person(
     members = population.members[population.person_starts[person] : population.person_starts[person + 1]]
     vector, size, total = state.population[chain], model.n_coordinates, -inf
     centre, spread, mean, sd = space.moments[0], space.moments[1], space.moments[2], space.moments[3]
+    find_copula(population, vector, np.int64(0))
     for batch in range(batches):
         for lane in range(WIDTH):
             space.weights[lane] = 0.0
@@ -111,7 +116,15 @@ def redraw_person(
                 space.weights[lane] += space.likelihood[member, 0, lane]
         chosen = -1
         for lane in range(WIDTH):
-            weight = space.weights[lane]
+            weight, effect = space.weights[lane], space.effects[lane]
+            for i in range(len(population.person_sd)):
+                if batch or lane or not keep:
+                    effect[i] = draw_effect(population, vector, i, len(members), space.residuals[lane, i], rng)
+                else:
+                    effect[i] = state.people[chain, person, i]
+            if len(population.correlated):
+                own = effect if len(population.person_sd) else space.units[0, lane]
+                weight += log_copula(population, np.int64(0), vector, own, centre)
             if weight > -inf:
                 total = max(total, weight) + log(1 + exp(-abs(total - weight)))
             if rng.random() < exp(weight - total):
@@ -122,43 +135,43 @@ def redraw_person(
                 for i in range(size):
                     state.units[chain, unit, i] = space.units[member, chosen, i]
             for i in range(len(population.person_sd)):
-                residuals = space.residuals[chosen, i]
-                state.people[chain, person, i] = draw_effect(population, vector, i, len(members), residuals, rng)
+                state.people[chain, person, i] = space.effects[chosen, i]
     return total - log(batches * WIDTH)
 
 
 @entry
-def redraw_people(
+def _redraw_people(
     model: CompiledModel,
     population: Population,
     components: Components,
     state: State,
     batches: np.ndarray,
-    keep: bool,
+    keep: np.ndarray,
     work: np.ndarray,
     rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    space = particle_space(components, most_members(population))
+    priors, found = np.empty(len(state.population)), np.zeros(batches.shape)
+    for chain in range(len(priors)):
+        priors[chain] = log_priors(population, state.population[chain])
+        for person in range(batches.shape[1]):
+            n, kept = batches[chain, person], keep[chain, person]
+            if n and priors[chain] > -inf:
+                found[chain, person] = redraw_person(
+                    model, population, components, state, chain, person, n, kept, space, work, rng
+                )
+    return priors, found
+
+
+def redraw_people(
+    proposals: Proposals, population: Population, state: State, batches: np.ndarray, keep: np.ndarray | bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """`redraw_person` for those who have `batches`, in a state with any number of chains.
 
     Gives each chain's log prior, and its log likelihood of each person. A chain outside the prior is left alone.
     """
-    space = particle_space(components, most_members(population))
-    priors, found = np.empty(len(state.population)), np.zeros((len(state.population), len(batches)))
-    for chain in range(len(priors)):
-        priors[chain] = log_priors(population, state.population[chain])
-        for person in range(len(batches)):
-            if batches[person] and priors[chain] > -inf:
-                found[chain, person] = redraw_person(
-                    model,
-                    population,
-                    components,
-                    state,
-                    chain,
-                    person,
-                    batches[person],
-                    keep,
-                    space,
-                    work,
-                    rng,
-                )
-    return priors, found
+    shape = len(state.population), len(population.person_starts) - 1
+    each = np.full(shape, batches, int), np.full(shape, keep, bool)
+    return _redraw_people(
+        proposals.model, population, proposals.components, state, *each, proposals.work, proposals.rng
+    )

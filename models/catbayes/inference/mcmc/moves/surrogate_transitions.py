@@ -17,7 +17,8 @@ from catbayes.compiled.vector_math import WIDTH
 from catbayes.inference.mcmc.moves.acceptance import choose_candidate
 from catbayes.inference.mcmc.proposals.mixture import aligned_rows
 from catbayes.inference.mcmc.proposals.surrogates import Surrogates
-from catbayes.inference.mcmc.state import CHAINS, State
+from catbayes.inference.mcmc.state import State
+from catbayes.inference.mcmc.target import CHAINS
 
 _MOST_SWEEPS = 8
 _WHOLE_SHARE = 0.2  # of transitions change every term. The others leave to the emulator what it can move

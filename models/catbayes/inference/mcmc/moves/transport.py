@@ -14,6 +14,7 @@ from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
 from catbayes.compiled.simd import Number, Numbers, after, at, in_pairs, lanes, numbers, short_loop
 from catbayes.compiled.vector_math import WIDTH
 from catbayes.inference.mcmc.moves.acceptance import choose_candidate
+from catbayes.inference.mcmc.moves.copula import correlates_people, correlates_units, find_copula, log_copula
 from catbayes.inference.mcmc.proposals.mixture import (
     Components,
     aligned_rows,
@@ -22,11 +23,12 @@ from catbayes.inference.mcmc.proposals.mixture import (
     shares_in_lanes,
     whiten,
 )
-from catbayes.inference.mcmc.state import CHAINS, State
-from catbayes.inference.mcmc.target import SHARED, Population
+from catbayes.inference.mcmc.state import State
+from catbayes.inference.mcmc.target import CHAINS, SHARED, Population
 
 # Log densities: of each lane's candidate population, of what is carried to it, and of the lane's present state.
 PRIOR, CARRIED, PRESENT = range(3)
+_EARLIER = 2
 _BEFORE, _AFTER = 0, 2  # the rows of a mean; its SD's is the next
 
 
@@ -35,7 +37,7 @@ class Carrying(NamedTuple):
 
     candidates: np.ndarray  # (lanes, vector)
     vectors: np.ndarray  # (2, vector, lanes): the present populations and the candidates
-    densities: np.ndarray  # (3, lanes)
+    densities: np.ndarray  # (5, lanes): those three, and the last two as they were before this person
     moments: np.ndarray  # (members + 1, 4, coordinates, lanes): means and SDs, before and after
     component: np.ndarray  # (members + 2, entries, lanes): a precision and a shift. The effect's are before and after
     room: np.ndarray  # for a factor, a centre, the factor's inverse and a column
@@ -53,7 +55,7 @@ def carrying_space(components: Components, state: State, members: int) -> Carryi
     return Carrying(
         np.empty((WIDTH, state.population.shape[1])),
         aligned_rows(2, state.population.shape[1]),
-        aligned_rows(1, 3)[0],
+        aligned_rows(1, 5)[0],
         aligned_rows(members + 1, 4 * size).reshape(members + 1, 4, size, WIDTH),
         aligned_rows(members + 2, size * size + size),
         aligned_rows(1, 2 * size * size + 2 * size)[0],
@@ -140,12 +142,14 @@ def _add_pull(component: np.ndarray, moments: np.ndarray, when: int, room: np.nd
 
 
 @hot
-def lay_out(state: State, space: Carrying) -> None:
+def lay_out(population: Population, state: State, space: Carrying) -> None:
     """Call it once the candidates are there, and before anybody is carried to them."""
     for lane in range(WIDTH):
         for j in range(state.population.shape[1]):
             space.vectors[0, j, lane] = state.population[lane // 2, j]
             space.vectors[1, j, lane] = space.candidates[lane, j]
+        find_copula(population, state.population[lane // 2], lane // 2)
+        find_copula(population, space.candidates[lane], CHAINS + lane)
 
 
 @inline
@@ -238,6 +242,15 @@ def _carry_effect(
 
 
 @hot
+def _add_copulas(
+    population: Population, state: State, lane: int, old: np.ndarray, new: np.ndarray, space: Carrying
+) -> None:
+    chain, means = lane // 2, space.moments[0, :, :, lane]
+    space.densities[PRESENT, lane] += log_copula(population, chain, state.population[chain], old, means[_BEFORE])
+    space.densities[CARRIED, lane] += log_copula(population, CHAINS + lane, space.candidates[lane], new, means[_AFTER])
+
+
+@hot
 def carry(
     model: CompiledModel,
     population: Population,
@@ -258,6 +271,8 @@ def carry(
     """
     members = population.members[population.person_starts[person] : population.person_starts[person + 1]]
     size, zero = model.n_coordinates, lanes(0.0)
+    densities = numbers(space.densities, zero)
+    densities[CARRIED + _EARLIER], densities[PRESENT + _EARLIER] = densities[CARRIED], densities[PRESENT]
     for member, unit in enumerate(members):
         if group not in (SHARED, population.unit_group[unit]):
             continue
@@ -276,10 +291,11 @@ def carry(
                 space.effect[0, i, lane] = space.effect[1, i, lane] = state.people[lane // 2, person, i]
         if group == SHARED:
             _carry_effect(population, len(members), keep, space, rng)
+            for lane in range(WIDTH if correlates_people(population) else 0):
+                _add_copulas(population, state, lane, space.effect[0, :, lane], space.effect[1, :, lane], space)
         for lane in range(WIDTH):
             for i in range(size):
                 space.people[person, lane, i] = space.effect[1, i, lane]
-    densities = numbers(space.densities, zero)
     for member, unit in enumerate(members):
         if group not in (SHARED, population.unit_group[unit]):
             continue
@@ -296,6 +312,11 @@ def carry(
                 space.units[unit, lane, i] = work[i, lane]
         if not rigid:
             _add_log_shares(components, unit, x, space.picked[member], False, space, rng)
+        for lane in range(WIDTH if correlates_units(population) else 0):
+            _add_copulas(population, state, lane, state.units[lane // 2, unit], space.units[unit, lane], space)
+    for lane in range(WIDTH):
+        for row in range(CARRIED, CARRIED if population.counted[lane // 2, person] else PRESENT + 1):
+            space.densities[row, lane] = space.densities[row + _EARLIER, lane]
 
 
 @hot

@@ -53,8 +53,11 @@ def slow_directions(population: Population, costs: np.ndarray, spread: np.ndarra
         own = index_group == group
         ratios, axes = scipy.linalg.eigh(block := spread[np.ix_(own, own)], jumps[np.ix_(own, own)])
         vectors[own], times[own] = (block @ axes / np.sqrt(ratios)).T @ follow[own], np.maximum(4 * ratios - 1, 1)
+    # Nobody is carried by a change in a correlation, so a joint move would add nothing.
+    leading = (vectors**2 / variances).argmax(axis=1)
+    times[(leading >= population.coordinate_coefficients[-1]) & (leading < len(population.axes))] = 1
     order = np.argsort(times, kind="stable")
     cost = np.where(index_group == SHARED, 1.0, ((index_group[:, None] == unit_group) * costs).mean(axis=1))
     # Their components are then too noisy to help with anything but the weights.
-    rigid = many_features & ~np.isin((vectors**2 / variances).argmax(axis=1), weighted)
+    rigid = many_features & ~np.isin(leading, weighted)
     return Directions(vectors[order], index_group[order], cost[order], times[order], rigid[order])
