@@ -420,3 +420,30 @@ def test_the_digest_follows_the_code_its_helpers_and_its_constants_and_nothing_e
     mine, space = defined(source)
     exec("def helper(value): return value", space)  # a later cell
     assert mine.current().digest != digest
+
+
+def test_a_comparison_can_stand_in_for_a_branch():
+    def branching(p, state, trial, evidence):
+        for j in range(int(4 * p.rate) + 1):
+            evidence[0] += j * trial.x[0] if p.rate > 0.3 else -1
+
+    def masked(p, state, trial, evidence):
+        n = 1.0 + (p.rate >= 0.25) + (p.rate >= 0.5) + (p.rate >= 0.75)
+        for j in range(cb.at_least(n)):
+            evidence[0] += (j < n) * ((p.rate > 0.3) * j * trial.x[0] - (p.rate <= 0.3))
+
+    def leaky(p, state, trial, evidence):
+        for _ in range(cb.at_least(4 * p.rate)):
+            evidence[0] += 1
+
+    def hierarchy(choose):
+        rate = cb.Parameter("rate", "anything", "logit", prior=(0, 2))
+        defined = cb.define_model(choose.__name__, parameters=[rate], choose=choose)
+        return build_hierarchy(small_study(), cb.model_settings(defined))
+
+    slow, quick = hierarchy(branching), hierarchy(masked)
+    vectors = slow.prior_vectors()[:, 0]
+    assert_allclose(quick.likelihood.probabilities(0, vectors), slow.likelihood.probabilities(0, vectors), atol=1e-12)
+    assert slow.likelihood.one_lane and not quick.likelihood.one_lane and not quick.likelihood.smooth
+    with pytest.raises(cb.InputError, match="must change nothing"):
+        hierarchy(leaky).check()

@@ -152,3 +152,16 @@ def test_bounds_fit_as_well_as_crossleys_own_under_their_conventions(shared, ref
             - own["nll"].to_numpy()
         )
     assert len(gaps) == 9 * people and np.mean(np.array(gaps) <= 0.01) >= 0.99
+
+
+def test_lone_clusters_that_share_a_column_part_when_one_grows():
+    """Six trials of weak coupling leave three copies each of two clusters. One then grows, and the others must stay."""
+    table = pd.DataFrame({"participant": 1, "x1": [0, 1] * 3 + [0, 0], "segment": [1] * 6 + [2] * 2})
+    trials = validate(table.assign(feedback=np.where(table["x1"], "B", "A")), need_responses=False)
+    coupling = pd.DataFrame({"segment": [1, 2], "coupling": [0.01, 0.9]})
+    p = cb.predict(
+        trials, "rational", parameters=coupling, set={"feature_prior": 1, "label_prior": 1, "response_scaling": 1}
+    )
+    # Size, times the feature's probability, times A's: the pair, two lone As, three lone Bs, and a new cluster.
+    fit = np.array([0.9 * 2 * 3 / 4, 0.9 * 2 * 2 / 3, 0.9 * 3 * 1 / 3, 0.1 / 2])
+    assert p["p_A"].iloc[-1] == pytest.approx(fit @ [3 / 4, 2 / 3, 1 / 3, 1 / 2] / fit.sum())

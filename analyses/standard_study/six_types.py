@@ -1,5 +1,6 @@
 """Shepard, Hovland and Jenkins's six types, in Nosofsky et al.'s (1994) replication."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def models() -> list[Any]:
 
 
 def _design(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """New people, who do every block. The real runs ended at a criterion, so their lengths would give the order away."""
+    """New people, who do every block. Real runs ended at a criterion, so their lengths would give the order away."""
     parts, names = [], features(trials)
     for kind, own in trials.groupby("condition"):
         items = own.drop_duplicates(names)[[*names, "feedback"]]
@@ -61,7 +62,7 @@ def _observed(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def in_classic_order(errors: pd.Series) -> bool:
-    return all(errors[easier].max() < errors[harder].min() for easier, harder in zip(LEVELS, LEVELS[1:], strict=False))
+    return all(errors[easier].max() < errors[harder].min() for easier, harder in pairwise(LEVELS))
 
 
 def _curves_figure(curves: pd.DataFrame) -> Figure:

@@ -56,7 +56,9 @@ def diagnose(posterior: xr.Dataset, statistics: tuple[str, ...]) -> xr.Dataset:
         name: (("statistic", *values.dims[2:]), np.array([_statistic(s, values.values) for s in statistics]))
         for name, values in posterior.items()
     }
-    return xr.Dataset(found, posterior.drop_vars(["chain", "draw"]).coords).assign_coords(statistic=list(statistics))
+    return xr.Dataset(found, posterior.drop_vars(["chain", "draw"], errors="ignore").coords).assign_coords(
+        statistic=list(statistics)
+    )
 
 
 def _values(diagnostics: xr.Dataset, statistic: str, of_participants: bool) -> np.ndarray:
