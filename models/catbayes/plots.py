@@ -56,6 +56,16 @@ def model_style(name: str) -> dict[str, Any]:
     return {"color": colour, "marker": _OWN_MARKERS[number // 8 % len(_OWN_MARKERS)]}
 
 
+def model_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """`model_style`, for models that are seen together: one whose colour is taken gets a free one."""
+    found: dict[str, dict[str, Any]] = {}
+    for name in names:
+        look, taken = model_style(name), [own["color"] for own in found.values()]
+        free = (colour for colour in [look["color"], *_OWN_COLOURS] if colour not in taken)
+        found[name] = look | {"color": next(free, look["color"])}
+    return found
+
+
 def series_style(index: int) -> dict[str, Any]:
     """For series that are not models."""
     colour, marker = _OTHER_STYLES[index % len(_OTHER_STYLES)]
@@ -94,7 +104,7 @@ def series(
         ax.fill_between(x, low, high, color=look["color"], alpha=0.18, linewidth=0)
     elif low is not None:
         ax.vlines(x, low, high, color=look["color"], linewidth=1)
-    if ax.get_xscale() == "linear" and np.all(np.mod(np.asarray(x, float), 1) == 0):
+    if ax.get_xscale() == "linear" and len(x) and np.all(np.mod(np.asarray(x, float), 1) == 0):
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
@@ -166,11 +176,11 @@ def intervals(ax: Axes, labels: Sequence[str], table: pd.DataFrame, models: Iter
     """A forest plot of `table`'s `model`, `label`, `mean`, `low` and `high`, with models side by side."""
     present = [model for model in models if model in set(table["model"])]
     alone = not table["label"].duplicated().any()
-    for index, model in enumerate(present):
+    for index, (model, look) in enumerate(model_styles(present).items()):
         own = table[table["model"] == model]
         y = pd.Index(labels).get_indexer(own["label"]) + (0 if alone else 0.7 * ((index + 0.5) / len(present) - 0.5))
-        ax.plot(own["mean"], y, linestyle="", label=model, gid="series", **model_style(model))
-        ax.hlines(y, own["low"], own["high"], color=model_style(model)["color"], linewidth=1.2)
+        ax.plot(own["mean"], y, linestyle="", label=model, gid="series", **look)
+        ax.hlines(y, own["low"], own["high"], color=look["color"], linewidth=1.2)
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.locator_params(axis="x", nbins=5)

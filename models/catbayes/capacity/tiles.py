@@ -1,4 +1,4 @@
-"""Ten items by sixteen units, held in SIMD registers, for catbayes.compiled.jit.
+"""Ten items by sixteen units, held in SIMD registers.
 
 With only ten items, BLAS spends longer packing a layer's weights than multiplying them, and a narrow layer
 is over before LLVM's own vector loops begin. Places count numbers from the start of a contiguous array.

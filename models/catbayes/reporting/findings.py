@@ -163,6 +163,8 @@ class Findings:
         others = [] if self.withheld else other_suited_models(self.rivals.accounts.values(), self.trials)
         if not others:
             return self._headline[0]
+        if len(self.overall.best) == 1:
+            return f"{self._headline[0]} The models {listed(others, 20)} would also suit this design (--models all)."
         scope = "That is the best of those compared" if self.winner else "That holds among those compared"
         return f"{self._headline[0]} {scope}: {listed(others, 20)} would also suit this design (--models all)."
 

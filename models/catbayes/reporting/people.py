@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from catbayes.evaluation.people import DROPPED
 from catbayes.families.parameters import LAPSE
-from catbayes.plots import label_points, legend, model_style, panels, series
+from catbayes.plots import label_points, legend, model_styles, panels, series
 from catbayes.reporting.page import Page
 from catbayes.saving.fit_file import hierarchy_of
 from catbayes.support.wording import listed
@@ -59,8 +59,8 @@ def _fit_figure(people: pd.DataFrame, models: list[str]) -> Figure:
     per_response = people[[f"gain_{name}" for name in models]].div(people["responses"], axis=0).dropna()
     per_response = per_response.sort_values(f"gain_{models[0]}")
     place, own = np.arange(len(per_response)) + 1, people.loc[per_response.index]
-    for name in reversed(models):
-        series(ax, place, per_response[f"gain_{name}"], name, linestyle="", markersize=3, **model_style(name))
+    for name, look in reversed(model_styles(models).items()):
+        series(ax, place, per_response[f"gain_{name}"], name, linestyle="", markersize=3, **look)
     ax.axhline(0, color="0.6", linewidth=0.8)
     if len(own) <= _MOST_NAMED:
         ax.set_xticks(place, own["participant"].str[:12], rotation=90, fontsize=7)

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from catbayes.evaluation.strategy_mixture import MIXTURE, Strategies
-from catbayes.plots import intervals, legend, model_style, panels, series
+from catbayes.plots import intervals, legend, model_styles, panels, series
 from catbayes.reporting.page import Page
 from catbayes.support.wording import listed
 from catbayes.verdict import ranking
@@ -54,9 +54,9 @@ def _people(people: pd.DataFrame, models: list[str]) -> Figure:
     order = np.lexsort((p @ np.arange(len(models)), pd.factorize(people["condition"], sort=True)[0]))
     people, p, edges = people.iloc[order], p[order], np.arange(len(people) + 1) - 0.5
     figure, (ax,) = panels(1, height=2.6)
-    for name, top, own in zip(models, p.cumsum(axis=1).T, p.T, strict=True):
-        ax.stairs(top, edges, baseline=top - own, fill=True, color=model_style(name)["color"])
-        series(ax, [], [], name, color=model_style(name)["color"], marker="s", linestyle="")
+    for (name, look), top, own in zip(model_styles(models).items(), p.cumsum(axis=1).T, p.T, strict=True):
+        ax.stairs(top, edges, baseline=top - own, fill=True, color=look["color"])
+        series(ax, [], [], name, color=look["color"], marker="s", linestyle="")
     places = pd.Series(np.arange(len(people))).groupby(people["condition"].to_numpy())
     ax.vlines(places.max().iloc[:-1] + 0.5, 0, 1, color="white", linewidth=2)
     if places.ngroups > 1:

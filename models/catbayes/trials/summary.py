@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from catbayes.trials.columns import RESERVED
+from catbayes.trials.columns import HELD_OUT, RESERVED
 from catbayes.trials.messages import counted, listing
 from catbayes.trials.suspicions import accuracy, suspicions, weights
 from catbayes.trials.validation import canonical, categories, features, is_canonical
@@ -46,6 +46,7 @@ def summarise(table: pd.DataFrame) -> Summary:
         "scored": f"{weight[table['response'].notna()].sum():,}",
         "taught": f"{weight[table['feedback'].notna()].sum():,}",
         "transfer": f"{weight[table['response'].notna() & table['feedback'].isna()].sum():,}",
+        **({"held out": f"{weight[table[HELD_OUT].notna()].sum():,}"} if HELD_OUT in table else {}),
         "categories": listing(categories(table), 20),
         "features": listing((_feature(table[name]) for name in features(table)), 20),
         "accuracy": _accuracy(table),
