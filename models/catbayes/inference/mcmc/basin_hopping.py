@@ -8,6 +8,7 @@ Lengths here are in draws, at the chains' own pace. Otherwise the tail of a slow
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ _HELD, _SETTLING = 30, 10  # sweeps
 _FREE = 3  # stages
 _STAGE = 20  # draws between looks at chains that should stay in a mode
 _WINDOWS = (2, 4, 6, 12)  # stages between their adaptations
+_SCREEN = 10  # stages
 _APART, _RETURNED = 1.4, 0.7  # in a known mode's SDs, beyond where its own stages typically lie
 _PIECE = 60  # draws
 _MOST_TRIED = 6
@@ -118,23 +120,29 @@ def hop_from(home: Basin, broad: Proposals) -> list[Draws]:
     return [_hop(searchers, home, held[(i + np.arange(CHAINS)) % len(held)]) for i in range(0, len(held), CHAINS)]
 
 
+def _stay(chains: AdaptiveChains, start: Draws, others: list[Basin]) -> Iterator[Draws]:
+    """Stages of chains that begin at `start`. One that leaves for another mode is replaced by one that stayed.
+    They end once that has happened so often that chains need no help there."""
+    escapes = -1.0 * CHAINS
+    chains.move_to(Draws(*(part[-CHAINS:] for part in start)))
+    while True:
+        draws = chains.fill(chains.room_for(_STAGE), chains.pace, adapt=True)
+        left = _distance(others, draws.population) < _RETURNED
+        if left.all() or (escapes := escapes + left.sum() - 0.5) >= 0:
+            return
+        for part in draws:
+            part[left] = part[np.argmin(left)]
+        if left.any():
+            chains.move_to(Draws(*(part[:, -1] for part in draws)))
+        yield draws
+
+
 def dwell(chains: AdaptiveChains, start: Draws, others: list[Basin], windows: tuple[int, ...]) -> Basin | None:
-    """Tune chains to the mode that `start` is in. One that leaves for another mode is replaced by one that stayed.
-    Gives None if that happens so often that chains need no help there."""
-    escapes, home = -1.0 * CHAINS, Draws(*(part[-CHAINS:] for part in start))
-    chains.move_to(home)
+    """Tune chains to the mode that `start` is in. Gives None if it does not keep them."""
+    staying = _stay(chains, start, others)
     for window in windows:
-        stages = []
-        for _ in range(window):
-            draws = chains.fill(chains.room_for(_STAGE), chains.pace, adapt=True)
-            left = _distance(others, draws.population) < _RETURNED
-            if left.all() or (escapes := escapes + left.sum() - 0.5) >= 0:
-                return None
-            for part in draws:
-                part[left] = part[np.argmin(left)]
-            if left.any():
-                chains.move_to(Draws(*(part[:, -1] for part in draws)))
-            stages.append(draws)
+        if len(stages := list(islice(staying, window))) < window:
+            return None
         draws = Draws(*(np.concatenate(parts, axis=1) for parts in zip(*stages, strict=True)))
         chains.adapt(draws)
     chains.settle()
@@ -158,7 +166,11 @@ def find_modes(
         here = known[0]._replace(centre=to_roots(chains.population, candidates.population[furthest]).mean(axis=0))
         untried &= here.distance(candidates.population) > _RETURNED
         start = Draws(*(part[furthest] for part in candidates))
-        if basin := dwell(chains.twin(broad), start, [*known, *found, *abandoned], _WINDOWS):
+        # Tuning is dear, and needless for a place that the chains leave as they are: they can enter it as well.
+        others = [*known, *found, *abandoned]
+        if len(list(islice(_stay(chains.twin(chains.proposals), start, others), _SCREEN))) < _SCREEN:
+            continue
+        if basin := dwell(chains.twin(broad), start, others, _WINDOWS):
             found.append(basin)
     return found
 
