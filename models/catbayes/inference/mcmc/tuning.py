@@ -30,7 +30,7 @@ def slowest_time(vectors: np.ndarray) -> float:
     while slow.any() and lag < vectors.shape[1] // 2:
         lag = int(1.2 * lag) + 1
         apart = ((vectors[:, lag:] - vectors[:, :-lag]) ** 2).mean(axis=1) / (2 * variance)
-        slow &= np.median(apart, axis=0) < 1 - 1 / np.e
+        slow &= np.median(apart, axis=0) < 1 - np.exp(-1)
     return 2.0 * lag
 
 
