@@ -14,8 +14,6 @@ import pandas as pd
 import pymc as pm
 from pytensor.compile.mode import Mode
 from scipy import stats
-from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 import catbayes
 from catbayes.inference.convergence import summarise_convergence
@@ -26,6 +24,7 @@ from catbayes.inference.mcmc.warm_up import Sampler
 from catbayes.inference.prediction import draw_responses
 from catbayes.running.options import Sampling
 from catbayes.specification.building import build_hierarchy
+from catbayes.support.threads import using_cores
 from catbayes.trials import categories, validate
 
 DRAWS, THIN = 25, 8  # per chain; thinned at least so much, so that the draws are close to independent
@@ -66,10 +65,10 @@ def sample(trials: pd.DataFrame, settings, population, rng: np.random.Generator,
     """As `fit` does, with this many draws; or, for None, a short run of fixed length."""
     hierarchy = build_hierarchy(trials, settings)
     sampler = Sampler(hierarchy.likelihood, population, rng)
-    with threadpool_limits(1):
-        sampler.warm_up()
+    with using_cores(1):
         if draws:
-            return sample_until_converged(sampler, hierarchy, draws, Sampling.max_iterations, tqdm(disable=True))
+            return sample_until_converged(sampler, hierarchy, draws, Sampling.max_iterations)
+        sampler.warm_up()
         kept = sampler.fill(sampler.room_for(DRAWS), max(THIN, int(sampler.measured / 2)))
     posterior = population_variables(hierarchy, kept.population)
     posterior = posterior.merge(participant_variables(hierarchy, posterior, kept.units, kept.people))

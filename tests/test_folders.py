@@ -94,7 +94,7 @@ def no_sampling(monkeypatch):
     def fail(*arguments, **options):
         raise AssertionError("It sampled.")
 
-    monkeypatch.setattr("catbayes.inference.fitting.fit", fail)
+    monkeypatch.setattr("catbayes.inference.fitting.fit_validated", fail)
     monkeypatch.setattr("catbayes.evaluation.cross_validation._one_fold", fail)
 
 

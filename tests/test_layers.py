@@ -45,7 +45,7 @@ def test_no_import_points_upwards():
 
 
 def test_only_the_registry_imports_a_built_in_model():
-    common = {"base", "parameters", "design", "registry", "defined"}
+    common = {"base", "parameters", "design", "registry", "defined", "helpers"}
     for name, others in IMPORTS.items():
         own = {other.split(".")[1] for other in others if other.startswith("families.")} - common
         assert name == "families.registry" or own <= set(name.split(".")[1:2]), name

@@ -20,7 +20,7 @@ from catbayes.inference.mcmc.moves.copula import correlates_units, find_copula, 
 from catbayes.inference.mcmc.moves.delayed_acceptance import DelayedAcceptance
 from catbayes.inference.mcmc.moves.mode_jumps import Mode as PopulationMode
 from catbayes.inference.mcmc.moves.mode_jumps import ModeJumps
-from catbayes.inference.mcmc.moves.population import add_person_effect, log_hyperprior, unit_population
+from catbayes.inference.mcmc.moves.population import add_person_effect, log_priors, log_scales, unit_population
 from catbayes.inference.mcmc.proposals.mixture import log_population
 from catbayes.inference.mcmc.state import Draws, flattened
 from catbayes.inference.mcmc.target import indices
@@ -57,7 +57,8 @@ CENTRED_AND_CORRELATED = {
 @njit
 def population_density(population, vector, units, people):
     """What the moves add to the log-likelihood. Their parts can only be called from compiled code."""
-    total, mean, sd = log_hyperprior(population, vector, 0), np.empty(units.shape[1]), np.empty(units.shape[1])
+    total = log_priors(population, vector) + log_scales(population, vector, 0)
+    mean, sd = np.empty(units.shape[1]), np.empty(units.shape[1])
     find_copula(population, vector, 0)
     for unit in range(len(units)):
         unit_population(population, vector, unit, mean, sd)

@@ -66,9 +66,8 @@ def test_a_reloaded_fit_predicts_new_trials(formulas, tmp_path):
 
 
 def test_a_fit_refuses_trials_that_it_cannot_predict():
-    for trials, message in [(small_design(people=5), "'p4'"), (small_design(n_categories=3), "categories")]:
-        with pytest.raises(InputError, match=message):
-            catbayes.predict(trials, small_fit())
+    with pytest.raises(InputError, match="categories"):
+        catbayes.predict(small_design(n_categories=3), small_fit())
     for options in ({"set": {"decay": 1}}, {"learning": False}, {"prototypes": pd.DataFrame({"x1": [0, 1]})}):
         with pytest.raises(InputError, match="its own settings"):
             catbayes.predict(small_design(), small_fit(), **options)

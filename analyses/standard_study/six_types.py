@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import catbayes as cb
 from catbayes.plots import legend, panels, series, series_style
-from catbayes.reporting import figures
+from catbayes.reporting import drawing
 from catbayes.reporting.page import Page
 from catbayes.support.wording import listed
 from catbayes.trials import features, validate
@@ -113,7 +113,7 @@ def add(study: Study, page: Page) -> bool:
     page.table("six_types_comparison", table[SHOWN], caption)
     by_type = cb.compare({name: fit for name, fit in fits.items() if name != "guessing"}, "condition")
     tables = {f"Type {NUMERALS[str(kind)]}": own for kind, own in by_type.groupby("condition")}
-    page.figure("six_types_comparison", figures.differences(tables, list(predicted.index)), f"By type. {caption}")
+    page.figure("six_types_comparison", drawing.differences(tables, list(predicted.index)), f"By type. {caption}")
     caption = (
         f"Errors of the real people, and of {NEW_PEOPLE} simulated new people per type from each of {DRAWS} draws of a "
         "model's population. Real people make no errors once they have reached the criterion."

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 import catbayes as cb
-from catbayes.reporting import figures
+from catbayes.reporting import drawing
 from catbayes.reporting.page import Page
 from standard_study.study import SHOWN, Study, add_convergence, verdict_on
 
@@ -32,11 +32,11 @@ def add(study: Study, page: Page) -> bool:
         "sensitivity that changes with practice. Each group has its own population means."
     )
     caption = "Leave-one-trial-out scores, with 95% bootstrap-t intervals over people."
-    page.figure("weather_comparison", figures.differences(tables, list(tables["Everybody"]["model"])), caption)
+    page.figure("weather_comparison", drawing.differences(tables, list(tables["Everybody"]["model"])), caption)
     table = pd.concat({title: own[SHOWN] for title, own in tables.items()}, names=["who"]).reset_index("who")
     page.table("weather_comparison", table, caption)
     checks = {name: cb.posterior_predictive(fit, ["condition", "segment"]) for name, fit in fits.items()}
     curves = pd.concat(checks, names=["model"]).reset_index("model")
     caption = "How often the outcome was predicted: by people (black), and by each model, with 90% intervals."
-    page.figure("weather_curves", figures.accuracy(curves, "segment", "Segment", ["condition"]), caption)
+    page.figure("weather_curves", drawing.accuracy(curves, "segment", "Segment", ["condition"]), caption)
     return add_convergence(page, "weather", fits)

@@ -27,6 +27,7 @@ from .inference.prediction import predict as predict
 from .inference.prediction import simulate as simulate
 from .inference.scoring import log_likelihood as log_likelihood
 from .inference.states import states as states
+from .reporting import figures as figures
 from .reporting.analysis_page import report as report
 from .reporting.learners import plot_states as plot_states
 from .reporting.predictive_figures import plot_generalisation as plot_generalisation

@@ -9,6 +9,6 @@ class InputError(ValueError):
 
 def tell(message: str) -> None:
     """Print to standard error, above any progress bars."""
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     tqdm.write(message, file=sys.stderr)

@@ -9,8 +9,6 @@ from typing import Any
 
 import loky
 import pandas as pd
-from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from catbayes.errors import tell
 from catbayes.running.cluster import run_on_cluster
@@ -18,13 +16,14 @@ from catbayes.running.options import Running
 from catbayes.running.revisions import job_stamp, why_outdated
 from catbayes.running.workers import run_in_processes
 from catbayes.support.atomic import Location, write_bytes
+from catbayes.support.progress import Progress
+from catbayes.support.threads import using_cores
 
 _STAMP = "made_by"
 
 
-def _alone(job: Callable[[], Any]) -> Any:
-    # The matrices are tiny: BLAS threads would only contend, and make sums depend on the machine.
-    with threadpool_limits(1):
+def _within(job: Callable[[], Any], cores: int | None, jobs: int) -> Any:
+    with using_cores(cores, jobs):
         return job()
 
 
@@ -38,10 +37,12 @@ def run_jobs[Key: Hashable, Result](
     """Start the jobs in order, and give each result as soon as it is ready.
 
     Jobs carry their inputs and return their outputs, so workers need no shared disk. With a `label`,
-    a progress bar counts them.
+    their progress is shown.
     """
     where = Running(cores=cores, scheduler=scheduler)
-    workers, alone = where.cores or loky.cpu_count(), {key: partial(_alone, job) for key, job in jobs.items()}
+    workers = where.cores or loky.cpu_count()
+    share = (1, 1) if where.scheduler else (where.cores, min(workers, len(jobs)))
+    alone = {key: partial(_within, job, *share) for key, job in jobs.items()}
     results: Generator[tuple[Key, Result]]
     if jobs and where.scheduler is not None:
         results = run_on_cluster(alone, where.scheduler)
@@ -49,11 +50,14 @@ def run_jobs[Key: Hashable, Result](
         results = run_in_processes(alone, workers)
     else:
         results = ((key, job()) for key, job in alone.items())
-    bar = tqdm(total=len(jobs), desc=label, disable=None if label and jobs else True, leave=False)
-    with bar, closing(results):
+    progress = Progress(label or "", bool(label and jobs) and 0, "done")
+    progress.begin(f"{len(jobs):,} to do")
+    progress.expect(len(jobs))
+    with closing(progress), closing(results):
+        progress()
         for result in results:
             yield result
-            bar.update()
+            progress(1)
 
 
 def saved_table(path: Path) -> pd.DataFrame | None:

@@ -1,5 +1,6 @@
 """Figures in one style: legible in print and to colour-blind readers, with a colour and marker per model."""
 
+import io
 import zlib
 from collections.abc import Iterable, Sequence
 from string import ascii_uppercase
@@ -13,7 +14,9 @@ from matplotlib.colors import ListedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from catbayes.errors import InputError
 from catbayes.families.registry import STYLES
+from catbayes.trials.table import is_simulated
 
 # Tol's muted palette, for whatever has no colour in the registry of models.
 _OTHER_STYLES = [
@@ -43,6 +46,33 @@ STYLE: Any = {
 def style() -> Any:
     """A context in which to draw and save figures. It leaves the user's own matplotlib settings alone."""
     return mpl.rc_context(STYLE)
+
+
+class NothingToDraw(InputError):
+    """The figure does not apply to these data."""
+
+
+class StyledFigure(Figure):
+    """It keeps its style whenever it is saved, and a notebook shows it."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with style():
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png", dpi=100)
+        return file.getvalue()
+
+
+def mark_simulated(figure: Figure) -> None:
+    figure.supxlabel("Simulated data", x=0.99, ha="right", fontsize=8, color="#A33000")
+
+
+def labelled(figure: Figure, trials: pd.DataFrame) -> Figure:
+    """Marked, if it shows simulated responses."""
+    if is_simulated(trials):
+        mark_simulated(figure)
+    return figure
 
 
 def model_style(name: str) -> dict[str, Any]:
@@ -76,7 +106,7 @@ def panels(count: int, columns: int = 3, height: float = 2.5, **sharing: Any) ->
     """A figure with this many panels, as wide as a page."""
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = Figure(figsize=(min(9.0, 2.5 + 3.0 * columns), rows * height + 0.5), layout="constrained")
+    figure = StyledFigure(figsize=(min(9.0, 2.5 + 3.0 * columns), rows * height + 0.5), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for spare in axes[count:]:
         spare.remove()

@@ -11,15 +11,25 @@ from catbayes.evaluation.comparison import HIGH_PARETO_K, SMALLEST_DIFFERENCE, c
 from catbayes.support.wording import listed
 from catbayes.trials.table import observed_trials
 
+MOST_NAMED = 3  # rivals in a sentence. The tables have the rest
+
 
 def carried_leads(table: pd.DataFrame) -> list[str]:
     """A sentence for each person who alone gives over half of a lead."""
     carried = table[table["carried_by"] != ""].groupby("carried_by", sort=False) if "carried_by" in table else []
     return [
-        f"One person carries the lead of {table['model'].iloc[0]} over {listed(own['model'])}: participant {person} "
-        "alone gives more than half of it."
+        f"One person carries the lead of {table['model'].iloc[0]} over {listed(own['model'], MOST_NAMED + 1)}: "
+        f"participant {person} alone gives more than half of it."
         for person, own in carried
     ]
+
+
+def _leads(table: pd.DataFrame) -> str:
+    named, rest = table.iloc[:MOST_NAMED], table.iloc[MOST_NAMED:]
+    gaps = [f"{row['model']} by {-row['elpd_diff']:,.1f} (SE {row['dse']:,.1f})" for row in named.to_dict("records")]
+    if len(rest):
+        gaps.append(f"{len(rest)} more by {'at least ' * (len(rest) > 1)}{-rest['elpd_diff'].max():,.1f}")
+    return listed(gaps)
 
 
 def _standings(table: pd.DataFrame, people: int) -> str:
@@ -27,12 +37,11 @@ def _standings(table: pd.DataFrame, people: int) -> str:
     if others.empty:
         return f"Only {best} was fitted, so there is nothing to compare it with."
     worse = clearly_worse(others, people)
-    gaps = others["model"] + others.apply(lambda row: f" by {-row.elpd_diff:,.1f} (SE {row.dse:,.1f})", axis=1)
     if worse.all():
-        return f"The {best} model predicts best. In elpd it leads {listed(gaps)}."
-    tied = listed([best, *others["model"][~worse]])
-    text = f"No winner: the data do not separate {tied}. In elpd, {best} leads {listed(gaps[~worse])}, within noise."
-    return text + (f" It is clearly ahead of {listed(gaps[worse])}." if worse.any() else "")
+        return f"The {best} model predicts best. In elpd it leads {_leads(others)}."
+    tied = listed([best, *others["model"][~worse]], MOST_NAMED + 2)
+    text = f"No winner: the data do not separate {tied}. In elpd, {best} leads {_leads(others[~worse])}, within noise."
+    return text + (f" It is clearly ahead of {_leads(others[worse])}." if worse.any() else "")
 
 
 def ranking(table: pd.DataFrame, people: int) -> str:

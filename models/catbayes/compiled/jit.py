@@ -4,20 +4,55 @@ import hashlib
 import re
 import threading
 from collections.abc import Callable
-from functools import cache
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+import filelock
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 
 from catbayes.support.caches import cache_folder
 
 # Fused multiply-adds only: the other fast-math flags assume that nothing is ever infinite.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
-INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_HOT = {**INTERNAL, "_nrt": False}
+_PATIENCE = 120  # seconds
 _CONFIG: Any = numba.config
 _CHANGING_CONFIG = threading.Lock()
+
+
+class _ForLinking(JITCodeLibrary):
+    """numba optimises a function and makes its machine code once alone, and again within each caller at every depth.
+    Where Python never calls it, only the last of those counts."""
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _OnlyLinked(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        self.state.library = _ForLinking(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
+
+
+INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_HELPER = {**INTERNAL, "pipeline_class": _OnlyLinked}
+_HOT = {**_HELPER, "_nrt": False}
 
 
 def source_digest(module: str, root: Path = Path(__file__).parents[2]) -> str:
@@ -39,14 +74,27 @@ def code_folder(module: str) -> Path:
     return cache_folder(source_digest(module), _CONFIG.CACHE_DIR)
 
 
+def _in_turn(compile_for: Callable[[Any], Any], lock: Path, signature: Any) -> Any:
+    """Of workers that start together, one compiles, and the others load what it has cached."""
+    with global_compiler_lock, ExitStack() as held:
+        with suppress(OSError):  # such as a timeout, behind a process that has been suspended
+            held.enter_context(filelock.FileLock(lock, _PATIENCE, is_singleton=True))
+        return compile_for(signature)
+
+
 def entry(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python calls, and cache it on disk."""
     with _CHANGING_CONFIG:
         previous, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(code_folder(function.__module__))
         try:
-            return numba.njit(cache=True, **_OPTIONS | options)(function)
+            compiled = numba.njit(cache=True, **_OPTIONS | options)(function)
         finally:
             _CONFIG.CACHE_DIR = previous
+    if compiled is not function:  # NUMBA_DISABLE_JIT leaves it alone
+        compiled.compile = partial(
+            _in_turn, compiled.compile, code_folder(function.__module__) / f"{function.__qualname__}.lock"
+        )
+    return compiled
 
 
 def routine(function: Callable[..., Any], allocates: bool = False) -> Any:
@@ -56,7 +104,7 @@ def routine(function: Callable[..., Any], allocates: bool = False) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only compiled code calls."""
-    return numba.njit(**INTERNAL)(function)
+    return numba.njit(**_HELPER)(function)
 
 
 def hot(function: Callable[..., Any]) -> Any:

@@ -17,17 +17,20 @@ from catbayes.parallel import run_jobs
 from catbayes.running.options import Running
 from catbayes.specification.settings import Models, Settings
 from catbayes.specification.variants import refusal, resolve_models
+from catbayes.support.display import Displayed
 from catbayes.support.options import Flag, whole
 from catbayes.trials import validate
 from catbayes.trials.table import codes
 
 
-@dataclass(frozen=True)
-class Classification:
+@dataclass(frozen=True, repr=False)
+class Classification(Displayed):
     """The result of `classify`. A block is a `segment`."""
 
     fits: pd.DataFrame  # every model's point fit to every block, with its `bic`
     simulated: pd.DataFrame  # the same, for responses simulated from each `generating` model
+
+    shown_tables = ("counts", "recovery")
 
     @staticmethod
     def _best(fits: pd.DataFrame, *more: str) -> pd.DataFrame:

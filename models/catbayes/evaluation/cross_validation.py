@@ -6,7 +6,6 @@ from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
 from catbayes.errors import InputError
 from catbayes.evaluation.comparison import gaps_from_best, standard_error
@@ -25,6 +24,7 @@ from catbayes.saving.fit_file import digest, fit_digest
 from catbayes.specification.building import build_hierarchy
 from catbayes.specification.hierarchy import Hierarchy
 from catbayes.specification.settings import Settings
+from catbayes.support.display import Displayed, remarks
 from catbayes.support.options import whole
 
 _BATCHES, _POPULATIONS, _AT_ONCE = 8, 128, 16  # independent estimates, and the populations behind each
@@ -106,20 +106,24 @@ def _refit_and_score(everyone: Hierarchy, n: int, sampling: Sampling) -> pd.Data
 
     population, rng = population_of(model_from(everyone)), np.random.default_rng(sampling.seed)
     sampler = Sampler(everyone.likelihood, first_units(population, n), rng)
-    sampler.warm_up()
     effects = [replace(e, means=[replace(m, predictors=m.predictors[:n]) for m in e.means]) for e in everyone.effects]
     known = replace(everyone, units=everyone.units.iloc[:n], effects=effects)
-    run = sample_until_converged(sampler, known, sampling.draws, sampling.max_iterations, tqdm(disable=True))
+    run = sample_until_converged(sampler, known, sampling.draws, sampling.max_iterations)
     vectors = population_vectors(known, {name: run.posterior[name].values for name in known.priors})
     table = integrate(everyone, population, vectors, np.arange(n, len(everyone.units)), rng)
     return table.assign(converged=summarise_convergence(run.diagnostics).shortfall <= 1)
 
 
-@dataclass
-class HeldOut:
+@dataclass(repr=False)
+class HeldOut(Displayed):
     """The result of `cross_validate`."""
 
     people: pd.DataFrame  # each participant's `elpd` under each model, with its `mc_error`
+
+    shown_tables = ("comparison",)
+
+    def sentences(self) -> list[str]:
+        return remarks(self.people.attrs.get("simulated"), self.converged)
 
     @cached_property
     def _elpd(self) -> pd.DataFrame:

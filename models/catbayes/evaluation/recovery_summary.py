@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from catbayes.evaluation.comparison import clearly_worse, gaps_from_best
+from catbayes.support.display import Displayed, remarks
 
 _RUN = ["generating", "dataset"]
 
@@ -29,11 +30,16 @@ def _accuracy(estimates: pd.DataFrame, compared: pd.DataFrame, label: str) -> pd
     return summary.reset_index()
 
 
-@dataclass
-class Recovery:
+@dataclass(repr=False)
+class Recovery(Displayed):
     """The result of `recover`. Everything in it is simulated."""
 
     rows: pd.DataFrame
+
+    shown_tables = ("confusion", "parameters")
+
+    def sentences(self) -> list[str]:
+        return remarks(True, self.converged)
 
     def _rows(self, *labels: str) -> pd.DataFrame:
         """Those that have the last label. Older saved results have no `condition` or `variable`."""

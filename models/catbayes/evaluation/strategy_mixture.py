@@ -15,8 +15,10 @@ from catbayes.inference.class_fitting import ClassFit, fit_classes, own_variable
 from catbayes.inference.convergence import summarise_convergence
 from catbayes.inference.estimates import population_table, summarise_draws
 from catbayes.running.options import Sampling
+from catbayes.saving.checkpoints import Checkpoint
 from catbayes.specification.latent_classes import LatentClasses
 from catbayes.specification.settings import Settings
+from catbayes.support.display import Displayed, remarks
 from catbayes.trials.table import observed_trials
 
 MIXTURE = "strategies"  # its name in the comparison
@@ -66,10 +68,12 @@ def _parts(classes: LatentClasses, found: ClassFit) -> dict[str, pd.DataFrame]:
     }
 
 
-def mixture_rows(trials: pd.DataFrame, models: list[Settings], sampling: Sampling) -> pd.DataFrame:
+def mixture_rows(
+    trials: pd.DataFrame, models: list[Settings], sampling: Sampling, checkpoint: Checkpoint | None
+) -> pd.DataFrame:
     """Fit the mixture. Gives all of its tables as one, with a `part` column."""
     classes = LatentClasses.of(trials, models)
-    parts = _parts(classes, fit_classes(classes, sampling))
+    parts = _parts(classes, fit_classes(classes, sampling, checkpoint=checkpoint))
     return pd.concat([table.assign(part=name) for name, table in parts.items() if len(table)], ignore_index=True)
 
 
@@ -83,12 +87,17 @@ def single_rows(trials: pd.DataFrame, fits: Mapping[str, xr.DataTree]) -> pd.Dat
     return pd.concat(tables, ignore_index=True)
 
 
-@dataclass
-class Strategies:
+@dataclass(repr=False)
+class Strategies(Displayed):
     """The result of `strategies`. Intervals hold 90% of the posterior."""
 
     rows: pd.DataFrame
     classes: LatentClasses | None = None
+
+    shown_tables = ("frequencies", "comparison")
+
+    def sentences(self) -> list[str]:
+        return remarks(self.rows.attrs.get("simulated"), self.converged)
 
     def _part(self, name: str, columns: list[str]) -> pd.DataFrame:
         table = self.rows[self.rows["part"] == name].reindex(columns=columns).reset_index(drop=True)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from catbayes.families.defined.model import define_model
+from catbayes.families.helpers import RATES
 from catbayes.families.parameters import Parameter
 
 _FEW = 32  # with up to this many items, their differences are worked out only once
@@ -129,11 +130,11 @@ ALCOVE = define_model(
     choose=choose,
     learn=learn,
     options={
-        "nodes": ("all", "seen"),
-        "teacher": ("humble", "strict"),
-        "choice": ("softmax", "background"),
-        "attention_sum": ("free", "one"),
-        "rate": ("relative", "published"),
+        "nodes": {"all": "a node for every item from the start", "seen": "nodes for the items seen so far"},
+        "teacher": {"humble": "a humble teacher", "strict": "a strict teacher"},
+        "choice": {"softmax": "a softmax choice rule", "background": "a ratio choice rule with background noise"},
+        "attention_sum": {"free": "attention without a limit on its sum", "one": "attention that summed to one"},
+        "rate": RATES,
     },
     references="Kruschke, J. K. (1992). ALCOVE: An exemplar-based connectionist model of category learning. "
     "Psychological Review, 99, 22-44.",

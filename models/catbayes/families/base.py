@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 from catbayes.compiled.links import LINKS
 from catbayes.families.parameters import Parameter
 from catbayes.support.options import Kind
+from catbayes.support.wording import in_words
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,6 +25,7 @@ class Option(NamedTuple):
     default: Any
     help: str | None = None
     metavar: str | None = None
+    words: Mapping[str, str] = {}  # each value, as a methods section would put it
 
 
 class Variant(Protocol):
@@ -108,6 +110,13 @@ class Family:
     def shown_options(self, variant: Variant) -> dict[str, Any]:
         """Those that bear on this model."""
         return dict(variant.options)
+
+    def conventions_in_words(self, variant: Variant) -> list[str]:
+        """Its options, each as it would follow "It used ..."."""
+        return [
+            self.options[name].words.get(str(value), f"{value} as its {in_words(name)} setting")
+            for name, value in self.shown_options(variant).items()
+        ]
 
     def references(self, variant: Variant) -> dict[str, str]:
         """Each work to cite, by its author and year."""

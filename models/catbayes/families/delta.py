@@ -3,7 +3,7 @@
 from typing import Any
 
 from catbayes.families.defined.model import define_model
-from catbayes.families.helpers import share_of_range
+from catbayes.families.helpers import RATES, share_of_range
 from catbayes.families.parameters import Parameter
 
 
@@ -96,10 +96,14 @@ DELTA = define_model(
     choose=choose,
     learn=learn,
     options={
-        "cues": ("values", "raw", "configural"),
-        "constant": (0, 1),
-        "absent": (-1, 0),
-        "rate": ("relative", "published"),
+        "cues": {
+            "values": "a cue for each feature value",
+            "raw": "the features as cues",
+            "configural": "configural cues",
+        },
+        "constant": {0: "no constant cue", 1: "a constant cue"},
+        "absent": {-1: "targets of 1 and -1", 0: "targets of 1 and 0"},
+        "rate": RATES,
     },
     references="Gluck, M. A., & Bower, G. H. (1988). From conditioning to category learning: An adaptive network "
     "model. Journal of Experimental Psychology: General, 117, 227-247.",

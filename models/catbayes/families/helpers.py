@@ -4,6 +4,8 @@ from typing import Any
 
 _TIE = 1 + 1e-12  # rounding must not decide between values that are equal
 
+RATES = {"relative": "a learning rate relative to the strongest activation", "published": "an absolute learning rate"}
+
 
 def share_of_range(x: Any, m: int, run: Any, if_constant: float = 0.0) -> Any:
     """Where a stimulus lies on one feature, from 0 to 1."""

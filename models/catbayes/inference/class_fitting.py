@@ -2,22 +2,23 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from catbayes.compiled.losses import SMALLEST_PROBABILITY
 from catbayes.inference.mcmc.class_sampler import ClassSampler
-from catbayes.inference.mcmc.stopping import Naming, run_until_converged
+from catbayes.inference.mcmc.stopping import Naming, Sampled, resumably
 from catbayes.inference.mcmc.target import CHAINS, population_of
 from catbayes.inference.mcmc.variables import choice_variables, participant_variables, population_variables
 from catbayes.inference.psis import score
 from catbayes.running.options import Sampling
+from catbayes.saving.checkpoints import Checkpoint
 from catbayes.specification.latent_classes import LatentClasses
+from catbayes.support.progress import Progress
+from catbayes.support.threads import using_cores
 from catbayes.trials.table import counts, label_codes
 
 
@@ -97,19 +98,21 @@ def _likelihoods(
         yield trial, p.clip(SMALLEST_PROBABILITY)
 
 
-def fit_classes(classes: LatentClasses, sampling: Sampling, progress: bool = True) -> ClassFit:
+def fit_classes(
+    classes: LatentClasses, sampling: Sampling, progress: bool = True, checkpoint: Checkpoint | None = None
+) -> ClassFit:
     from catbayes.specification.pymc_model import model_from
 
-    started, rng = time.process_time(), np.random.default_rng(sampling.seed)
+    started, (for_chains, rng) = time.process_time(), np.random.default_rng(sampling.seed).spawn(2)
     populations = {name: population_of(model_from(own)) for name, own in classes.hierarchies.items() if own.effects}
-    with threadpool_limits(1), ExitStack() as stack:
-        bar = stack.enter_context(tqdm(desc="strategies", disable=not progress or None, position=1, leave=False))
-        for own in classes.hierarchies.values():
-            stack.enter_context(own.likelihood.explaining())
-        sampler = ClassSampler(classes, populations, rng, bar.update)
-        sampler.warm_up()
-        naming = _naming(classes, sampler, list(populations))
-        run = run_until_converged(sampler, naming, sampling.draws, sampling.max_iterations, bar)
+    likelihoods = [own.likelihood for own in classes.hierarchies.values()]
+    with using_cores(), closing(Progress("strategies", progress and 1)) as shown, ExitStack() as stack:
+        for own in likelihoods:
+            stack.enter_context(own.explaining())
+        fresh = Sampled(ClassSampler(classes, populations, for_chains, shown), sampling.draws, sampling.max_iterations)
+        run, sampler = resumably(
+            fresh, _naming(classes, fresh.sampler, list(populations)), shown, checkpoint, likelihoods
+        )
         weights = counts(classes.trials)
         elpd = [
             weights[own] @ score(p, 1.0).elpd_loo if len(own) else 0.0

@@ -6,8 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
 
+from catbayes.inference.diagnostics import ess_bulk, ess_tail, rhat
+from catbayes.support.threads import threads
+
+_STATISTICS = {"r_hat": rhat, "ess_bulk": ess_bulk, "ess_tail": ess_tail}
+_AT_ONCE = 16  # variables, so that a batch stays in the processor's cache
 POPULATION_RHAT, POPULATION_ESS = 1.01, 400
 PARTICIPANT_RHAT, MOST_RHAT, MOST_SHARE = 1.05, 1.01, 0.99
 DEFINITION = (
@@ -38,16 +42,17 @@ class Convergence(NamedTuple):
 
 
 def _statistic(name: str, draws: np.ndarray) -> np.ndarray:
-    axes = {"chain_axis": 0, "draw_axis": 1}
-    if name == "r_hat":
+    flat = draws.reshape(*draws.shape[:2], -1)
+
+    def batch(_: int, first: int) -> np.ndarray:
         with np.errstate(all="ignore"):
-            found = array_stats.rhat(draws, **axes)
-        # An indicator that never or hardly ever changes has no ranks to compare.
-        return np.where(np.isnan(found), 1.0, found) if draws.dtype == bool else found
-    if name == "ess_bulk":
-        return array_stats.ess(draws, method="bulk", **axes)
-    # The published 5% tails, and the 11% tails of ArviZ's default: both must pass.
-    return np.minimum(*(array_stats.ess(draws, method="tail", prob=(p, 1 - p), **axes) for p in (0.05, 0.11)))
+            return _STATISTICS[name](
+                np.ascontiguousarray(np.moveaxis(flat[..., first : first + _AT_ONCE], 2, 0), float)
+            )
+
+    found = np.concatenate(threads().map(batch, range(0, flat.shape[2], _AT_ONCE))).reshape(draws.shape[2:])
+    # An indicator that never or hardly ever changes has no ranks to compare.
+    return np.where(np.isnan(found), 1.0, found) if name == "r_hat" and draws.dtype == bool else found
 
 
 def diagnose(posterior: xr.Dataset, statistics: tuple[str, ...]) -> xr.Dataset:
@@ -70,13 +75,13 @@ def _values(diagnostics: xr.Dataset, statistic: str, of_participants: bool) -> n
 
 
 def summarise_convergence(diagnostics: xr.Dataset) -> Convergence:
-    rhat = _values(diagnostics, "r_hat", True)
+    own = _values(diagnostics, "r_hat", True)
     return Convergence(
         float(_values(diagnostics, "r_hat", False).max()),
         float(_values(diagnostics, "ess_bulk", False).min()),
         float(_values(diagnostics, "ess_tail", False).min()),
-        float(rhat.max()),
-        float(np.quantile(rhat, MOST_SHARE, method="higher")),
+        float(own.max()),
+        float(np.quantile(own, MOST_SHARE, method="higher")),
     )
 
 

@@ -3,27 +3,30 @@
 import json
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from catbayes.compiled.losses import COUNT
 from catbayes.errors import tell
 from catbayes.inference.convergence import summarise_convergence
-from catbayes.inference.mcmc.stopping import Run, run_without_parameters, sample_until_converged
-from catbayes.inference.mcmc.target import CHAINS, prior_quantiles
+from catbayes.inference.mcmc.stopping import Run, Sampled, naming_of, resumably, run_without_parameters
+from catbayes.inference.mcmc.target import CHAINS, population_of, prior_quantiles
 from catbayes.inference.mcmc.variables import choice_variables, population_variables
+from catbayes.inference.mcmc.warm_up import Sampler
 from catbayes.inference.scoring import trial_scores
-from catbayes.running.options import Sampling
+from catbayes.running.options import Running, Sampling
+from catbayes.saving.checkpoints import Checkpoint
 from catbayes.saving.fit_file import identifying_attributes, pack_trials
 from catbayes.specification.building import build_hierarchy
 from catbayes.specification.hierarchy import Hierarchy
-from catbayes.specification.settings import Model, model_settings
+from catbayes.specification.settings import Model, Settings, model_settings
+from catbayes.support.progress import Progress
+from catbayes.support.threads import using_cores
 from catbayes.trials import validate
 from catbayes.trials.holding_out import holding_out
 from catbayes.trials.table import label_codes, observed_trials
@@ -45,7 +48,11 @@ def _log_priors(model: Any, posterior: xr.Dataset) -> xr.Dataset:
 
 
 def _sample(
-    hierarchy: Hierarchy, sampling: Sampling, rng: np.random.Generator, bar: tqdm
+    hierarchy: Hierarchy,
+    sampling: Sampling,
+    seeds: list[np.random.Generator],
+    progress: Progress,
+    checkpoint: Checkpoint | None,
 ) -> tuple[Run, dict[str, xr.Dataset], dict[str, Any]]:
     """The run, the fit's groups about its priors, and its attributes about the sampler."""
     if not hierarchy.effects:
@@ -56,23 +63,28 @@ def _sample(
             {"warm_up_iterations": 0},
         )
 
-    from catbayes.inference.mcmc.step import ModeStep
     from catbayes.specification.pymc_model import model_from
 
     model, likelihood = model_from(hierarchy), hierarchy.likelihood
-    step = ModeStep(model=model, rng=rng)
-    sampler = step.warmed_up(bar.update)
-    bar.set_description(f"{hierarchy.settings.name}: sampling")
-    likelihood.failures[COUNT] = 0
-    run = sample_until_converged(sampler, hierarchy, sampling.draws, sampling.max_iterations, bar)
-    facts: dict[str, Any] = {"warm_up_iterations": sampler.iterations - run.iterations}
+    population = population_of(model)
+    run, sampler = resumably(
+        Sampled(Sampler(likelihood, population, seeds[0], progress), sampling.draws, sampling.max_iterations),
+        naming_of(hierarchy),
+        progress,
+        checkpoint,
+        [likelihood],
+    )
+    facts: dict[str, Any] = {
+        "warm_up_iterations": sampler.iterations - run.iterations,
+        "moves": json.dumps(sampler.moves),
+    }
     if failures := int(likelihood.failures[COUNT]):
         facts["failures"] = (
             f"{hierarchy.settings.name} gave NaN for {failures:,} proposals, so its posterior leaves out such values. "
             + likelihood.last_failure()
         )
         tell(facts["failures"])
-    prior = prior_quantiles(step.population, rng.random((1, PRIOR_DRAWS, len(step.population.prior_pieces))))
+    prior = prior_quantiles(population, seeds[1].random((1, PRIOR_DRAWS, len(population.prior_pieces))))
     return run, {"prior": population_variables(hierarchy, prior), "log_prior": _log_priors(model, run.posterior)}, facts
 
 
@@ -84,15 +96,17 @@ def fit(
     draws: int = Sampling.draws,
     max_iterations: int = Sampling.max_iterations,
     hold_out: str | Sequence[str] | None = None,
+    cores: int | None = None,
     progress: bool | int = True,
     **options: Any,
 ) -> xr.DataTree:
     """Sample `build_model`'s posterior with four chains, until they converge or `max_iterations` have run.
 
     The result holds `draws` evenly spaced draws per chain in `posterior`, their `diagnostics`, each trial's
-    LOO and WAIC `scores`, and the `trials`. `attrs["converged"]` is 1 or 0. The same seed gives the same draws.
-    `progress` shows a bar on a terminal; a number gives its line. Responses that pass the filter `hold_out` are left
-    out, and `compare(fits, held_out=True)` scores them.
+    LOO and WAIC `scores`, and the `trials`. `attrs["converged"]` is 1 or 0. The same seed gives the same draws,
+    on any number of `cores`; by default it uses those that are free. `progress` says how far it has come; a number
+    gives its line on a terminal. Responses that pass the filter `hold_out` are left out, and
+    `compare(fits, held_out=True)` scores them.
 
     Examples
     --------
@@ -100,17 +114,26 @@ def fit(
     >>> fit["posterior"]["lapse"].dims
     ('chain', 'draw', 'participant')
     """
-    started = time.process_time()
     trials, settings = holding_out(validate(trials), hold_out), model_settings(model, **options)
-    sampling = Sampling(seed, draws, max_iterations)
-    hierarchy = build_hierarchy(trials, settings)
-    hierarchy.check()
+    with using_cores(Running(cores=cores).cores):
+        return fit_validated(trials, settings, Sampling(seed, draws, max_iterations), progress)
 
-    line, rng = None if isinstance(progress, bool) else progress, np.random.default_rng(seed)
-    bar = tqdm(desc=f"{settings.name}: warming up", disable=progress is False or None, position=line, leave=False)
-    with threadpool_limits(1), bar, hierarchy.likelihood.explaining():
-        run, about_priors, facts = _sample(hierarchy, sampling, rng, bar)
-        bar.set_description(f"{settings.name}: leaving out trials")
+
+def fit_validated(
+    trials: pd.DataFrame,
+    settings: Settings,
+    sampling: Sampling,
+    shown: bool | int,
+    checkpoint: Checkpoint | None = None,
+) -> xr.DataTree:
+    started, hierarchy = time.process_time(), build_hierarchy(trials, settings)
+    hierarchy.check()
+    # Whatever follows the chains has a stream of its own, as a checkpoint brings theirs with it.
+    draws, (_, rng) = sampling.draws, (seeds := np.random.default_rng(sampling.seed).spawn(2))
+    with closing(Progress(settings.name, shown)) as progress, hierarchy.likelihood.explaining():
+        run, about_priors, facts = _sample(hierarchy, sampling, seeds, progress, checkpoint)
+        progress.begin("leaving out trials")
+        progress()
         posterior = run.posterior.merge(choice_variables(hierarchy, run.posterior, rng))
         vectors = hierarchy.vectors({str(name): values.values for name, values in posterior.items()}, CHAINS * draws)
         ess = [run.diagnostics[effect.name].sel(statistic="ess_bulk").mean() for effect in hierarchy.effects]

@@ -9,6 +9,7 @@ from catbayes.inference.psis import Scores, score
 from catbayes.saving.fit_file import hierarchy_of, posterior_vectors
 from catbayes.specification.hierarchy import Hierarchy
 from catbayes.support.options import as_list, choose
+from catbayes.support.threads import threads
 from catbayes.trials.table import counts, label_codes, observed_trials, scored_rows
 
 _ROWS_AT_ONCE = 128  # so that a batch stays in the processor's cache
@@ -19,13 +20,17 @@ def trial_scores(hierarchy: Hierarchy, vectors: np.ndarray, relative_ess: float)
     """LOO and WAIC for one response of each row of the table, and the posterior mean probabilities."""
     likelihood = hierarchy.likelihood
     chosen = likelihood.row_responses > 0
-    parts, means = [], []
-    for unit, p in enumerate(likelihood.unit_probabilities(vectors)):
-        means.append(p.mean(axis=2))
+
+    def of_unit(_: int, unit: int) -> tuple[np.ndarray, np.ndarray]:
+        p, found = likelihood.probabilities(unit, vectors[:, unit]), [np.empty((0, len(Scores._fields)))]
         row, category = np.nonzero(chosen[likelihood.unit_rows[unit] : likelihood.unit_rows[unit + 1]])
         for start in range(0, len(row), _ROWS_AT_ONCE):
             own = slice(start, start + _ROWS_AT_ONCE)
-            parts.append(np.column_stack(score(p[row[own], category[own]].clip(SMALLEST_PROBABILITY), relative_ess)))
+            found.append(np.column_stack(score(p[row[own], category[own]].clip(SMALLEST_PROBABILITY), relative_ess)))
+        return np.concatenate(found), p.mean(axis=2)
+
+    likelihood.model()  # compiled here, and not by every thread
+    parts, means = zip(*threads().map(of_unit, range(vectors.shape[1])), strict=True)
     table = np.full((*chosen.shape, len(Scores._fields)), np.nan)
     table[chosen] = np.concatenate(parts)
     response = label_codes(hierarchy.trials, "response")

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
-import xarray as xr
 
 from catbayes.errors import InputError
 from catbayes.evaluation.comparison import Fits, by_name, clearly_worse, compare
@@ -19,24 +17,18 @@ from catbayes.reporting import fairness, figures
 from catbayes.reporting.answer import add_answer
 from catbayes.reporting.checks import add_checks
 from catbayes.reporting.findings import Findings
-from catbayes.reporting.learners import add_states
 from catbayes.reporting.methods import add_methods
 from catbayes.reporting.page import SIMULATED, Page
-from catbayes.reporting.people import add_people
 from catbayes.reporting.predictions import add_predictions
 from catbayes.running.options import Running
 from catbayes.saving.files import write_table
-from catbayes.saving.fit_file import hierarchy_of
 from catbayes.saving.folder import Results
 from catbayes.support.atomic import Location
+from catbayes.support.wording import in_words
 from catbayes.trials import summarise
+from catbayes.trials.table import is_simulated
 
 _SHOWN = ["model", "elpd_loo", "se_loo", "elpd_waic", "elpd_diff", "dse", "weight", "p_loo", "high_pareto_k"]
-
-
-def _each(found: Findings, table_of: Callable[[xr.DataTree], pd.DataFrame]) -> pd.DataFrame:
-    tables = {name: table_of(found.fits[name]) for name in found.comparison["model"]}
-    return pd.concat(tables, names=["model"]).reset_index("model").reset_index(drop=True)
 
 
 def _data(page: Page, found: Findings) -> None:
@@ -60,13 +52,13 @@ def _accounts(page: Page, found: Findings) -> None:
     page.table(
         "accounts",
         stacked(lambda own: own.table.drop(columns="carried_by")),
-        "The comparison behind the answer: each model, by its best sampled fit. diff_low and diff_high bound the 95% "
-        "bootstrap-t interval of its difference from the best.",
+        "The comparison behind the answer: each model, by its best sampled fit. The interval is a 95% bootstrap-t "
+        "interval of its difference from the best.",
     )
     if found.rivals.screened:
         caption = (
             "Every variant on offer, relative to the leader. Unless it was sampled, its elpd is estimated from quick "
-            "fits. could_overturn marks any that must be sampled before there can be a verdict."
+            "fits. Any that could change the answer must be sampled before there can be a verdict."
         )
         page.table("rivals", fairness.variants(found.overall), caption)
         if found.rivals.by_condition:
@@ -75,20 +67,16 @@ def _accounts(page: Page, found: Findings) -> None:
 
 def _comparison(page: Page, found: Findings) -> None:
     page.section("Comparison")
-    models, tables = list(found.comparison["model"]), {"All trials": found.comparison}
+    models = list(found.comparison["model"])
     if len(found.overall.best) > 1:
         _accounts(page, found)
     page.table(
         "comparison",
         found.summary,
-        "Leave-one-trial-out (LOO) and WAIC scores. elpd_diff is the difference from the best, and dse its standard "
-        "error, clustered by participant. weight is the stacking weight. sse and mse are means of the point fits.",
+        "Leave-one-trial-out (LOO) and WAIC scores of every sampled fit. The standard error of a difference is "
+        "clustered by participant. SSE and MSE are means of the point fits.",
     )
-    if found.by_condition is not None:
-        tables |= {str(condition): own for condition, own in found.by_condition.groupby("condition")}
-    if len(models) > 1:
-        caption = "Each model's elpd relative to the best. Bars are 95% bootstrap-t intervals."
-        page.figure("comparison", figures.differences(tables, models), caption)
+    page.draw(figures.comparison, found, "Each model's elpd relative to the best. Bars are 95% bootstrap-t intervals.")
     if found.by_condition is not None:
         page.table(
             "comparison_by_condition",
@@ -103,10 +91,10 @@ def _comparison(page: Page, found: Findings) -> None:
             "Training trials, and transfer trials without feedback, scored apart.",
         )
     if found.people > 1 and len(models) > 1:
-        table = compare(found.fits, "participant")
+        table = found.by_participant
         page.table("comparison_by_participant", table[["participant", *_SHOWN]], "", show=False)
         caption = f"Each participant's elpd under each model, relative to {found.leader}. The numbers are in tables/."
-        page.figure("participant_comparison", figures.participant_differences(table, found.leader), caption)
+        page.draw(figures.participant_comparison, found, caption)
         stands_for = {entry.name: account for account, entry in found.overall.best.items()}
         if len(stands_for) < len(models):  # an account's variants would split its people between them
             table = compare({name: found.fits[name] for name in stands_for}, "participant")
@@ -125,29 +113,41 @@ def _held_out(page: Page, found: Findings) -> None:
         "elpd sums the log of each one's posterior predictive probability."
     )
     page.table("generalisation_test", found.held_out.drop(columns="carried_by"), "The held-out responses alone.")
-    if len(found.held_out) > 1:
-        figure = figures.differences({"Held-out responses": found.held_out}, list(found.held_out["model"]))
-        page.figure("generalisation_test", figure, "Each model's elpd relative to the best, with 95% intervals.")
+    page.draw(figures.generalisation_test, found, "Each model's elpd relative to the best, with 95% intervals.")
 
 
 def _people(page: Page, found: Findings) -> None:
-    add_people(page, found.each_person, found.groups, found.best_fits)
+    page.section("Each person")
+    people, fits = found.each_person, list(found.best_fits)
+    gains = people[[f"gain_{name}" for name in fits]].set_axis(fits, axis=1)
+    table = pd.DataFrame(
+        {
+            "elpd_over_guessing": gains.sum(),
+            "per_response": gains.sum() / people["responses"].sum(),
+            "better_for": (gains > 0).sum(),
+        }
+    )
+    caption = f"How far each model beats guessing, and for how many of the {len(people):,} participants."
+    page.table("over_guessing", table.rename_axis("model").reset_index(), caption)
+    page.table("people", people, "", show=False)
+    caption = "How well each model predicts each participant. Zero is guessing. tables/people.csv has the numbers."
+    page.draw(figures.people, found, caption)
+    if len(found.groups):
+        caption = "Parameters on which participants fall into two groups, and how many are clearly in each."
+        page.table("groups", found.groups, caption)
+    for model, name in found.weighing[:1]:
+        page.draw(figures.weights, found, f"Each participant's mean {in_words(name)} to each feature, in {model}.")
 
 
 def _parameters(page: Page, found: Findings) -> None:
-    effects = [effect for fit in found.fits.values() for effect in hierarchy_of(fit).effects]
-    links = {effect.name: effect.link for effect in effects}
-    people = _each(found, estimates.participant_estimates)
-    several = people["participant"].nunique() > 1
+    several = found.participants["participant"].nunique() > 1
     if several:
         page.section("Population")
-        table = _each(found, estimates.population_estimates)
-        if len(typical := table[table["quantity"] == "typical"]):
-            caption = "The typical participant's parameters, on their natural scales. Bars are 90% credible intervals."
-            page.figure("population", figures.population(typical, list(found.fits), links), caption)
+        caption = "The typical participant's parameters, on their natural scales. Bars are 90% credible intervals."
+        page.draw(figures.population, found, caption)
         caption = "Posterior means and 90% intervals: typical values on the natural scale, others on the link scale."
-        page.table("population", table, caption)
-        if len(contrasts := _each(found, estimates.contrasts)):
+        page.table("population", found.population, caption)
+        if len(contrasts := found.each(estimates.contrasts)):
             page.table("contrasts", contrasts, "", show=False)
             own = contrasts.query("model == @found.leader and element == ''").drop(columns="element")
             caption = f"Differences between conditions in {found.leader}, on the link scale, with 90% intervals."
@@ -157,14 +157,12 @@ def _parameters(page: Page, found: Findings) -> None:
                 f"{caption} tables/contrasts.csv has every model's, and the weights.",
             )
     page.section("Participants")
-    page.table("participants", people, "Parameter estimates, with 90% intervals.", show=not several)
-    own = people[people["model"] == found.leader]
-    if several and (own["element"] == "").any():
-        caption = (
-            f"Each participant's posterior median and 90% interval in {found.leader}. tables/participants.csv has all."
-        )
-        page.figure("participants", figures.participants(own, links), caption)
-    modes = _each(found, attention_modes)
+    page.table("participants", found.participants, "Parameter estimates, with 90% intervals.", show=not several)
+    caption = (
+        f"Each participant's posterior median and 90% interval in {found.leader}. tables/participants.csv has all."
+    )
+    page.draw(figures.participants, found, caption)
+    modes = found.each(attention_modes)
     if len(modes):
         tally = modes.groupby("model", sort=False)["participant"].nunique()
         page.text(
@@ -173,26 +171,19 @@ def _parameters(page: Page, found: Findings) -> None:
             + "). Their mean attention lies between these modes and describes neither, so read the modes instead."
         )
         page.table("attention_modes", modes, "Competing attention modes, and each one's share of the posterior.")
-    elif any(effect.weighs_features for effect in effects):
+    elif found.weighing:
         page.text("No participant has competing attention modes.")
 
 
 def _states(page: Page, found: Findings) -> None:
-    add_states(page, {account: found.fits[entry.name] for account, entry in found.overall.best.items()})
-
-
-def _slowest(name: str, fit: xr.DataTree, of_participants: bool) -> tuple[str, xr.DataArray]:
-    rhat = fit["diagnostics"].to_dataset().sel(statistic="r_hat", drop=True)
-    own = {
-        str(key): v
-        for key, v in rhat.items()
-        if ("participant" in v.dims) == of_participants and not str(key).endswith("_z")
-    }
-    variable = max(own, key=lambda key: float(own[key].max()))
-    place: Any = own[variable].argmax(own[variable].dims) if own[variable].ndim else {}
-    draws = fit["posterior"].dataset[variable].isel(place)
-    labels = ", ".join(str(draws[dim].item()) for dim in place)
-    return f"{name} (R-hat {float(own[variable].max()):.3f}): {variable} {labels}", draws
+    if found.states:
+        page.section("Inside the learners")
+        caption = (
+            "What each learner held before a trial's feedback, averaged over the participants who had that trial. "
+            "Bands are 90% credible intervals. tables/states.csv has the numbers."
+        )
+        page.draw(figures.states, found, caption)
+        page.table("states", pd.concat(found.states, names=["model", "state"]).reset_index([0, 1]), "", show=False)
 
 
 def _diagnostics(page: Page, found: Findings) -> None:
@@ -207,20 +198,17 @@ def _diagnostics(page: Page, found: Findings) -> None:
         table.rename(columns=lambda c: c.replace("_", " ")),
         f"Converged means that {DEFINITION}.",
     )
-    sampled = {name: fit for name, fit in found.fits.items() if fit["diagnostics"].data_vars}
-    draws = dict(_slowest(name, fit, level) for name, fit in sampled.items() for level in (False, True))
     caption = (
         "Rank plots of each model's worst population and participant parameter. Chains that agree are level at 0.1."
     )
-    if draws:
-        page.figure("ranks", figures.ranks(draws), caption)
+    page.draw(figures.ranks, found, caption)
     caption = "Pareto k of each trial. Above the dashed line, its leave-one-out estimate is doubtful."
     caption += " The end bars include all values beyond them."
-    page.figure("pareto_k", figures.pareto_k(found.fits), caption)
+    page.draw(figures.pareto_k, found, caption)
 
     page.section("Priors")
     caption = "Prior predictive check: people simulated from each model's priors, beside the participants."
-    page.figure("prior_predictive", figures.prior_accuracy(found.checks["prior"]), caption)
+    page.draw(figures.prior_predictive, found, caption)
     ends = found.checks["prior"].groupby("model", sort=False)["prior"].quantile([0.025, 0.975]).unstack()
     observed = found.checks["prior"]["observed"]
     page.points(
@@ -231,8 +219,8 @@ def _diagnostics(page: Page, found: Findings) -> None:
     page.table(
         "prior_sensitivity",
         found.prior_influence,
-        f"Prior sensitivity. power_scaling above {SENSITIVE} means that the population priors have some influence. "
-        "width is the posterior's as a share of the prior's.",
+        f"Prior sensitivity, by power-scaling. Above {SENSITIVE}, the population priors have some influence. "
+        "The width is the posterior's, as a share of the prior's.",
     )
 
 
@@ -251,8 +239,7 @@ def _point_fits(page: Page, found: Findings) -> None:
 
 
 def write_report(found: Findings, results: Results) -> Path:
-    simulated = "simulated" in found.trials and found.trials["simulated"].any()
-    page = Page("Category-learning models compared", results.folder, SIMULATED if simulated else None)
+    page = Page("Category-learning models compared", results.folder, SIMULATED if is_simulated(found.trials) else None)
     write_table(results.folder / "comparison.csv", found.summary)
     write_table(results.folder / "point_fits.csv", found.point_fits)
     with style():

@@ -1,5 +1,7 @@
 """The top of an analysis report: the answer, and whether to trust it."""
 
+import pandas as pd
+
 from catbayes import verdict
 from catbayes.evaluation.comparison import SMALLEST_DIFFERENCE
 from catbayes.evaluation.prior_sensitivity import SENSITIVE
@@ -8,7 +10,11 @@ from catbayes.inference.convergence import convergence_table
 from catbayes.reporting import fairness
 from catbayes.reporting.findings import Findings
 from catbayes.reporting.page import Page
-from catbayes.support.wording import listed
+from catbayes.support.wording import in_words, listed, named_condition
+
+
+def _variables(table: pd.DataFrame) -> str:
+    return listed(f"the {in_words(name)}" for name in table["variable"])
 
 
 def _trust(found: Findings) -> list[str]:
@@ -34,11 +40,11 @@ def _trust(found: Findings) -> list[str]:
         )
     for model, own in found.prior_influence.groupby("model", sort=False):
         if own["unmoved"].any():
-            notes.append(f"In {model}, {listed(own['variable'][own['unmoved']])} hardly moved from the prior.")
+            notes.append(f"In {model}, {_variables(own[own['unmoved']])} hardly moved from the prior.")
     own = found.prior_influence.query("model == @found.leader")
     own = own[own["power_scaling"] > SENSITIVE]
     if len(own):
-        notes.append(f"In {found.leader}, the priors have some influence on {listed(own['variable'])}.")
+        notes.append(f"In {found.leader}, the priors have some influence on {_variables(own)}.")
     if found.trials.attrs.get("feedback_depends_on_response"):
         notes.append(
             "Feedback said only right or wrong, so memory depends on the responses. Leave-one-out scores and "
@@ -62,6 +68,6 @@ def add_answer(page: Page, found: Findings) -> None:
     )
     if found.condition_answers and len(found.fits) > 1:
         page.heading("By condition")
-        page.points(f"{condition}: {answer}" for condition, answer in found.condition_answers.items())
+        page.points(f"{named_condition(condition)}. {answer}" for condition, answer in found.condition_answers.items())
     page.heading("Can it be trusted?")
     page.points(_trust(found))

@@ -1,12 +1,9 @@
 """Report sections for the checks that need refits: held-out people, and recovery."""
 
-import pandas as pd
-from matplotlib.figure import Figure
-
 from catbayes.evaluation.cross_validation import HeldOut
 from catbayes.evaluation.recovery_summary import Recovery
 from catbayes.evaluation.strategy_mixture import Strategies
-from catbayes.plots import model_style, panels, style
+from catbayes.plots import style
 from catbayes.reporting import figures
 from catbayes.reporting.page import SIMULATED, Page
 from catbayes.reporting.strategies import add_strategies
@@ -41,17 +38,13 @@ def add_held_out(page: Page, result: HeldOut, by_person: bool = True) -> None:
         "again without a fold. Each person in it was then scored on all their responses at once, with their "
         "parameters integrated over the fitted population."
     )
-    caption = "Held-out people. se and dse are over people; mc_error is the Monte Carlo error of the integration."
+    caption = "Held-out people. Standard errors are over people, and the Monte Carlo error is that of the integration."
     page.table("held_out", table, caption)
     if by_person:
         page.table("held_out_people", result.people, "", show=False)
     if len(table) > 1:
-        figure = figures.differences({"Held-out people": table}, list(table["model"]))
-        page.figure(
-            "held_out",
-            figure,
-            "Each model's elpd for new people. Bars are 95% bootstrap-t intervals of the difference.",
-        )
+        caption = "Each model's elpd for new people. Bars are 95% bootstrap-t intervals of the difference."
+        page.draw(figures.held_out, result, caption)
         page.table(
             "model_frequencies",
             result.frequencies.round(4),
@@ -79,25 +72,6 @@ def recovery_answer(result: Recovery) -> str:
     return text
 
 
-def _scatter(estimates: pd.DataFrame, model: str) -> Figure:
-    kinds = estimates.get("kind", estimates["parameter"]).fillna(estimates["parameter"])
-    figure, axes = panels(kinds.nunique(), 4, 2.0)
-    for ax, (name, own) in zip(axes, estimates.groupby(kinds, sort=False), strict=True):
-        ax.plot(
-            own["true"],
-            own["estimate"],
-            linestyle="",
-            markersize=1.5,
-            alpha=0.5,
-            rasterized=True,
-            **model_style(model),
-        )
-        ax.axline((own["true"].mean(),) * 2, slope=1, color="0.3", linewidth=0.8)
-        ax.set(title=str(name), xlabel="True")
-    figure.supylabel("Posterior mean", fontsize=9)
-    return figure
-
-
 def add_confusion(page: Page, result: Recovery) -> None:
     about = result.rows.attrs
     page.text(recovery_answer(result), "answer" if result.converged else "warning")
@@ -107,6 +81,7 @@ def add_confusion(page: Page, result: Recovery) -> None:
         f"{about['origin']}. Models were ranked by leaving out one trial at a time."
     )
     caption = "The confusion matrix: how often each model (columns) scored best on data simulated from each (rows)."
+    page.models |= set(result.confusion)
     page.table("recovery_confusion", result.confusion.reset_index(), caption)
     page.table("recovery_winners", result.winners, "", show=False)
 
@@ -115,16 +90,16 @@ def add_parameter_recovery(page: Page, result: Recovery) -> None:
     recorded = result.estimates["condition"].notna().all()
     group = "study and condition" if recorded else "study (this older run did not record conditions)"
     caption = (
-        "Recovery of participants' parameters in simulation, on the link scale. coverage should be near 0.9. "
-        f"correlation is between people of one {group}: it says how well individual differences are measured."
+        "Recovery of participants' parameters in simulation, on the link scale. Coverage should be near 0.9. "
+        f"The correlation is between people of one {group}: it says how well individual differences are measured."
     )
     page.table("recovery_parameters", result.parameters, caption)
-    for model, own in result.centred.groupby("model", sort=False):
+    for model in result.centred["model"].unique():
         caption = (
             f"True and recovered parameters of people simulated from {model}, on the link scale, "
             f"as differences from the mean of their {group}."
         )
-        page.figure(f"recovery_{model}", _scatter(own, str(model)), caption, simulated=True)
+        page.figure(f"recovery_{model}", figures.recovery(result, model), caption)
     if len(result.population):
         caption = (
             "Recovery of the population's variables in simulation, on the link scale. Each study gives one value, "

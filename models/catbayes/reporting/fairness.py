@@ -52,12 +52,15 @@ def answer(contest: Contest, accounts: Mapping[str, Settings]) -> tuple[str, str
         return text, winner
     sentences = [text, _simplest(contest, accounts)]
     borrowers: dict[tuple[str, ...], list[str]] = {}
-    for account, entry in contest.best.items():
+    top = list(contest.best)[: verdict.MOST_NAMED + 1]
+    for account, entry in ((own, contest.best[own]) for own in top):
         borrowers.setdefault(entry.loan.options, []).append(account)
     borrowers.pop((), None)
     if lent := [f"{listed(own)}{', each' * (len(own) > 1)} with {described(key)}" for key, own in borrowers.items()]:
         sentences.append(f"These figures are for {'; and for '.join(lent)}.")
-    gains = {account: hope.total - contest.best[account].total for account, hope in contest.hopes.items()}
+    gains = {
+        account: hope.total - contest.best[account].total for account, hope in contest.hopes.items() if account in top
+    }
     if gaining := [f"{account} about {gain:,.0f}" for account, gain in gains.items() if gain > SMALLEST_DIFFERENCE]:
         sentences.append(f"In quick fits, further options gain {listed(gaining)}, which does not change this answer.")
     return " ".join(filter(None, sentences)), winner
@@ -85,13 +88,14 @@ def offer_note(rivals: Rivals) -> str:
     if not takers:
         return ""
     offers = "; ".join(f"{described(options)} to {whom}" for whom, options in takers.items())
-    sampled = [own.name for own in rivals.contest.entries if own.sampled and own.loan.options]
+    sampled = [_with_options(own) for own in rivals.contest.entries if own.sampled and own.loan.options]
     missing = ["_".join([loan.account, *loan.options]) for loan in rivals.needed]
     return " ".join(
         [
             f"To compare like with like, options were offered singly and together: {offers}.",
             "Each variant was screened by a quick fit (Laplace's approximation with empirical Bayes).",
-            *[f"The sampled variants were {listed(sampled, 50)}."] * bool(sampled),
+            *[f"In the light of those, and so after seeing the data, these were sampled too: {'; '.join(sampled)}."]
+            * bool(sampled),
             f"The answer, overall or in a condition, could change with {listed(missing, 50)}, not yet sampled."
             if missing
             else f"No {'other ' * bool(sampled)}variant could have changed the answer.",

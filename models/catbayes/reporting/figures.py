@@ -1,199 +1,220 @@
-"""The figures of an analysis report."""
+"""Every figure of a report, as a function that gives a matplotlib figure. Each has the name of its file in `figures/`.
 
-import textwrap
-from collections.abc import Mapping
+They take `fits`: a folder that `analyse` wrote, one fit, or a list or dict of fits of the same data. Where a figure
+shows one model, it is the one that predicts best. A figure that does not apply to the data raises an InputError.
+
+>>> figure = cb.figures.population(fit)
+>>> figure.savefig("population.pdf")
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
-from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
-from scipy.stats import rankdata
 
-from catbayes.evaluation.comparison import pareto_limit
-from catbayes.evaluation.misfit import CLEAR_GAP, FALSE_ALARMS
-from catbayes.plots import intervals, label_points, legend, model_style, panels, series, series_style
+from catbayes.evaluation.comparison import by_name
+from catbayes.evaluation.cross_validation import HeldOut
+from catbayes.evaluation.predictive import can_be_mapped
+from catbayes.evaluation.recovery_summary import Recovery
+from catbayes.evaluation.strategy_mixture import Strategies
+from catbayes.plots import NothingToDraw, labelled, mark_simulated, style
+from catbayes.reporting import drawing, drawing_people
+from catbayes.reporting.findings import Findings
+from catbayes.reporting.learners import draw_states
+from catbayes.reporting.predictive_figures import plot_generalisation
+from catbayes.saving.folder import Results
+from catbayes.support.options import choose
+from catbayes.support.wording import in_words, named_condition
 
-MOST_PANELS = 18
+_FEWEST_AT_A_LAG = 20  # responses
 
 
-def differences(tables: Mapping[str, pd.DataFrame], models: list[str]) -> Figure:
-    tables = dict(list(tables.items())[:MOST_PANELS])
-    figure, axes = panels(len(tables), 3, 0.9 + 0.27 * len(models), sharey=True)
-    for ax, (title, table) in zip(axes, tables.items(), strict=True):
-        gap, error = table["elpd_diff"], 2 * table["dse"]
-        low, high = table.get("diff_low", gap - error), table.get("diff_high", gap + error)
-        intervals(ax, models, table.assign(label=table["model"], mean=gap, low=low, high=high), models)
-        ax.axvline(0, color="0.6", linewidth=0.8)
-        ax.set(title=title, xlabel="elpd difference from the best")
+def _of_fits(draw: Callable[[Findings], Figure]) -> Callable[[Any], Figure]:
+    @wraps(draw, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
+    def figure(fits: Any) -> Figure:
+        if not isinstance(fits, Findings):
+            fits = Findings(by_name(Results(fits).fits() if isinstance(fits, str | Path) else fits), None, {})
+        with style():
+            return labelled(draw(fits), fits.trials)
+
+    del figure.__wrapped__  # so that `help` shows what it takes
     return figure
 
 
-def participant_differences(table: pd.DataFrame, leader: str) -> Figure:
-    elpd = table.pivot(index="participant", columns="model", values="elpd_loo")
-    others = [model for model in table["model"].unique() if model != leader]
-    figure, axes = panels(len(others), 3, 2.2, sharey=True)
-    for ax, model in zip(axes, others, strict=True):
-        gap = np.sort(elpd[model] - elpd[leader])
-        ax.plot(np.arange(len(gap)) + 1, gap, linestyle="", markersize=2.5, **model_style(model))
-        ax.axhline(0, color="0.6", linewidth=0.8)
-        ax.locator_params(axis="x", integer=True)
-        ax.set(title=f"{model}: better for {(gap > 0).sum()} of {len(gap)}", xlabel="Participants, in order")
-    figure.supylabel(f"elpd minus {leader}'s", fontsize=9)
+def _needs(condition: object, what: str) -> None:
+    if not condition:
+        raise NothingToDraw(f"This figure needs {what}.")
+
+
+@_of_fits
+def comparison(found: Findings) -> Figure:
+    """Each fit's elpd relative to the best, overall and in each condition, with 95% intervals."""
+    _needs(len(found.fits) > 1, "two fits or more")
+    tables = {"All trials": found.comparison}
+    if found.by_condition is not None:
+        tables |= {named_condition(name): own for name, own in found.by_condition.groupby("condition")}
+    return drawing.differences(tables, list(found.comparison["model"]))
+
+
+@_of_fits
+def participant_comparison(found: Findings) -> Figure:
+    """Each participant's elpd under each fit, relative to the best fit's."""
+    _needs(len(found.fits) > 1 and found.people > 1, "two fits or more, of several participants")
+    return drawing.participant_differences(found.by_participant, found.leader)
+
+
+@_of_fits
+def generalisation_test(found: Findings) -> Figure:
+    """Each model's elpd on the held-out responses, relative to the best."""
+    table = pd.DataFrame() if found.held_out is None else found.held_out
+    _needs(len(table) > 1, "two fits or more, made with hold_out")
+    return drawing.differences({"Held-out responses": table}, list(table["model"]))
+
+
+@_of_fits
+def accuracy_by_segment(found: Findings) -> Figure:
+    """Observed and predicted learning curves, by condition and item type."""
+    table = found.checks["segment"].query("phase == 'training'")
+    _needs(table["segment"].nunique() > 1, "training responses in several segments")
+    return drawing.accuracy(table, "segment", "Segment", ["condition", "item_type"])
+
+
+@_of_fits
+def accuracy_by_lag(found: Findings) -> Figure:
+    """Observed and predicted accuracy, by the trials since the same stimulus was last taught."""
+    table = found.checks["lag"].query(f"phase == 'training' and n >= {_FEWEST_AT_A_LAG}")
+    _needs(table["lag"].nunique() > 1, "training stimuli that repeat")
+    return drawing.accuracy(table, "lag", "Lag (trials, up to the next tick)", ["condition"])
+
+
+@_of_fits
+def transfer_accuracy(found: Findings) -> Figure:
+    """Observed and predicted accuracy on trials without feedback, by item type."""
+    table = found.checks["item"].query("phase == 'transfer'")
+    _needs(len(table), "transfer trials that have a right answer")
+    return drawing.transfer_accuracy(table)
+
+
+@_of_fits
+def stimulus_shares(found: Findings) -> Figure:
+    """The observed share of each response to each stimulus, against the predicted share."""
+    return drawing.stimulus_shares(found.checks["stimulus"])
+
+
+@_of_fits
+def generalisation(found: Findings) -> Figure:
+    """`plot_generalisation` of the best fit."""
+    _needs(can_be_mapped(found.trials), "two continuous features")
+    return plot_generalisation(found.fits[found.leader])
+
+
+@_of_fits
+def people(found: Findings) -> Figure:
+    """How far each model beats guessing, for each participant."""
+    _needs(len(found.each_person) > 1, "several participants")
+    return drawing_people.fit_by_person(found.each_person, list(found.best_fits))
+
+
+@_of_fits
+def weights(found: Findings) -> Figure:
+    """Each participant's attention to each feature, in the best model that has attention."""
+    _needs(found.weighing and len(found.each_person) > 1, "several participants, and a model with attention")
+    model, name = found.weighing[0]
+    means = found.fits[model]["posterior"].dataset[name].mean(["chain", "draw"]).to_pandas()
+    return drawing_people.weights_by_person(pd.DataFrame(means), name)
+
+
+@_of_fits
+def population(found: Findings) -> Figure:
+    """The typical participant's parameters in each fit and condition, with 90% intervals."""
+    typical = found.population.query("quantity == 'typical'")
+    _needs(len(typical), "a model with parameters")
+    return drawing.population(typical, list(found.fits), found.links)
+
+
+@_of_fits
+def participants(found: Findings) -> Figure:
+    """Each participant's parameters in the best fit, with 90% intervals."""
+    own = found.participants[found.participants["model"] == found.leader]
+    _needs((own["element"] == "").any() and own["participant"].nunique() > 1, "several participants' parameters")
+    return drawing.participants(own, found.links)
+
+
+@_of_fits
+def states(found: Findings) -> Figure:
+    """What each learner held on each trial, averaged over participants."""
+    _needs(found.states, "a model that declares states to show")
+    return draw_states({f"{model}: {in_words(state)}": own for (model, state), own in found.states.items()})
+
+
+def _slowest(name: str, fit: xr.DataTree, of_participants: bool) -> tuple[str, xr.DataArray]:
+    rhat = fit["diagnostics"].to_dataset().sel(statistic="r_hat", drop=True)
+    own = {
+        str(key): v
+        for key, v in rhat.items()
+        if ("participant" in v.dims) == of_participants and not str(key).endswith("_z")
+    }
+    variable = max(own, key=lambda key: float(own[key].max()))
+    place: Any = own[variable].argmax(own[variable].dims) if own[variable].ndim else {}
+    draws = fit["posterior"].dataset[variable].isel(place)
+    what = ", ".join([in_words(variable), *(f"{dim} {draws[dim].item()}" for dim in place)])
+    return f"{name} (R-hat {float(own[variable].max()):.3f}): {what}", draws
+
+
+@_of_fits
+def ranks(found: Findings) -> Figure:
+    """Rank plots of each fit's worst population parameter and worst participant's parameter."""
+    sampled = {name: fit for name, fit in found.fits.items() if fit["diagnostics"].data_vars}
+    _needs(sampled, "a model with parameters")
+    return drawing.ranks(dict(_slowest(name, fit, level) for name, fit in sampled.items() for level in (False, True)))
+
+
+@_of_fits
+def pareto_k(found: Findings) -> Figure:
+    """The Pareto k of each trial, in each fit."""
+    return drawing.pareto_k(found.fits)
+
+
+@_of_fits
+def prior_predictive(found: Findings) -> Figure:
+    """The accuracy of people simulated from each model's priors, beside the participants'."""
+    return drawing.prior_accuracy(found.checks["prior"])
+
+
+def _marked(figure: Figure, simulated: object) -> Figure:
+    if simulated:
+        mark_simulated(figure)
     return figure
 
 
-def accuracy(table: pd.DataFrame, x: str, xlabel: str, split: list[str]) -> Figure:
-    """Observed and predicted accuracy against `x`, in a panel for each combination of `split`."""
-    split = [column for column in split if table[column].nunique() > 1]
-    if split and table.groupby(split).ngroups > MOST_PANELS:
-        largest = table.groupby(split)["n"].transform("sum").rank(method="dense", ascending=False)
-        table = table[largest <= MOST_PANELS]
-    groups = list(table.groupby(split))[:MOST_PANELS] if split else [((), table)]
-    figure, axes = panels(len(groups), min(table[split[1]].nunique(), 4) if len(split) > 1 else 3, 2.2, sharey=True)
-    for ax, (labels, own) in zip(axes, groups, strict=True):
-        if x == "lag":
-            ax.set_xscale("log")
-            ax.set_xticks(ticks := own["lag"].unique(), [f"{tick:.0f}" for tick in ticks])
-            ax.xaxis.set_minor_locator(NullLocator())
-        for model, line in own.groupby("model", sort=False):
-            look = model_style(str(model))
-            series(
-                ax,
-                line[x],
-                line["predicted"],
-                str(model),
-                line["low"],
-                line["high"],
-                band=True,
-                markersize=2.5,
-                **look,
-            )
-        series(ax, line[x], line["observed"], "observed", linestyle="", **model_style("observed"))
-        ax.set(title=", ".join(map(str, labels)), xlabel=xlabel)
-    figure.supylabel("Proportion correct", fontsize=9)
-    legend(figure)
-    return figure
+def held_out(result: HeldOut) -> Figure:
+    """From `cross_validate`: each model's elpd for new people, relative to the best."""
+    table = result.comparison
+    _needs(len(table) > 1, "two models or more")
+    with style():
+        figure = drawing.differences({"Held-out people": table}, list(table["model"]))
+        return _marked(figure, result.people.attrs.get("simulated"))
 
 
-def transfer_accuracy(table: pd.DataFrame) -> Figure:
-    groups = list(table.groupby("condition"))[:MOST_PANELS]
-    items = sorted(table["item_type"].unique())[:MOST_PANELS]
-    figure, axes = panels(len(groups), 3, 1.2 + 0.45 * len(items), sharex=True, sharey=True)
-    for ax, (condition, own) in zip(axes, groups, strict=True):
-        own = own[own["item_type"].isin(items)].assign(label=own["item_type"], mean=own["predicted"])
-        seen = own.drop_duplicates("label").assign(model="observed", mean=own["observed"], low=np.nan, high=np.nan)
-        intervals(ax, items, pd.concat([seen, own]), ["observed", *own["model"].unique()])
-        ax.set(title=str(condition) if len(groups) > 1 else "", xlabel="Proportion correct")
-    legend(figure)
-    return figure
+def strategy_frequencies(result: Strategies) -> Figure:
+    """From `strategies`: each model's share of the population, with 90% intervals."""
+    with style():
+        return _marked(drawing_people.strategy_shares(result.frequencies), result.rows.attrs.get("simulated"))
 
 
-def stimulus_shares(table: pd.DataFrame) -> Figure:
-    figure, axes = panels(
-        table["model"].nunique(), 4 if table["model"].nunique() == 4 else 3, 2.5, sharex=True, sharey=True
-    )
-    for ax, (model, own) in zip(axes, table.groupby("model", sort=False), strict=True):
-        ax.plot([0, 1], [0, 1], color="0.7", linewidth=0.8)
-        for phase, points in own.groupby("phase"):
-            hollow = phase == "transfer"
-            look: Any = model_style(str(model)) | {"linewidths": 0.8 * hollow, "zorder": 2 + hollow}
-            look |= {"facecolors": "none"} if hollow else {"alpha": np.clip(300 / len(points), 0.25, 1)}
-            ax.scatter(points["predicted"], points["observed"], 4 + 20 * np.sqrt(points["n"] / own["n"].max()), **look)
-        clear = (own["p"] < FALSE_ALARMS) & ((own["observed"] - own["predicted"]).abs() >= CLEAR_GAP)
-        names = own["stimulus"].str.removeprefix("stimulus ").where(lambda name: ~name.str.startswith("region"))
-        label_points(ax, own["predicted"], own["observed"], names, own["z"].abs().where(clear), 4)
-        error = np.sqrt(np.average((own["observed"] - own["predicted"]) ** 2, weights=own["n"]))
-        ax.set(title=f"{model} (RMSE {error:.3f})", xlabel="Predicted share")
-    figure.supylabel("Observed share", fontsize=9)
-    return figure
+def strategy_people(result: Strategies) -> Figure:
+    """From `strategies`: each participant's probability of each strategy."""
+    with style():
+        figure = drawing_people.strategy_by_person(result.people, list(result.frequencies["model"].unique()))
+        return _marked(figure, result.rows.attrs.get("simulated"))
 
 
-def population(table: pd.DataFrame, models: list[str], links: Mapping[str, str]) -> Figure:
-    """`table` holds every model's typical values."""
-    single, weights = table[table["element"] == ""], table[table["element"] != ""]
-    groups = [
-        (str(name), own.assign(label=own["condition"].replace("all", "")))
-        for name, own in single.groupby("parameter", sort=False)
-    ]
-    for (name, condition), own in weights.groupby(["parameter", "condition"], sort=False):
-        groups.append((f"{name}, {condition}".removesuffix(", all"), own.assign(label=own["element"])))
-    groups = groups[:MOST_PANELS]
-    tallest = max(own["label"].nunique() for _, own in groups)
-    figure, axes = panels(len(groups), 3, min(1.1 + (0.2 + 0.02 * len(models)) * tallest, 4.2))
-    for ax, (title, own) in zip(axes, groups, strict=True):
-        intervals(ax, list(own["label"].unique()), own, models)
-        ax.set(xlabel=title)
-        if links.get(title) == "log" and own["high"].max() > 20 * own["low"].min() > 0:
-            _plain_log(ax.set_xscale, ax.xaxis)
-        elif links.get(title) == "identity":
-            ax.axvline(0, color="0.6", linewidth=0.8)
-    legend(figure)
-    return figure
-
-
-def _plain_log(set_scale: Any, axis: Any) -> None:
-    set_scale("log")
-    low, high = axis.get_view_interval()
-    axis.set_major_locator(
-        LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)) if high > 5 * low else AutoLocator()
-    )
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_locator(NullLocator())
-
-
-def participants(table: pd.DataFrame, links: Mapping[str, str]) -> Figure:
-    groups = list(table[table["element"] == ""].groupby("parameter", sort=False))[:MOST_PANELS]
-    figure, axes = panels(len(groups), 3, 2.1)
-    for ax, (name, own) in zip(axes, groups, strict=True):
-        own = own.sort_values(["condition", "median"]).assign(place=np.arange(len(own)) + 1)
-        for index, (condition, people) in enumerate(own.groupby("condition")):
-            look = series_style(index) | {"linestyle": "", "markersize": 2}
-            ax.vlines(people["place"], people["low"], people["high"], color=look["color"], linewidth=0.6, alpha=0.5)
-            series(ax, people["place"], people["median"], str(condition), **look)
-        if links[str(name)] == "log" and own["low"].min() > 0:
-            _plain_log(ax.set_yscale, ax.yaxis)
-        ax.set(xlabel="Participants, in order", ylabel=name)
-    if table["condition"].nunique() > 1:
-        legend(figure)
-    return figure
-
-
-def ranks(draws: Mapping[str, xr.DataArray]) -> Figure:
-    """Each chain's share of each tenth of the pooled draws."""
-    figure, axes = panels(len(draws), 4, 1.9, sharey=True)
-    for ax, (title, values) in zip(axes, draws.items(), strict=True):
-        rank = rankdata(values.values).reshape(values.shape) / values.size
-        for chain, own in enumerate(rank):
-            share = np.histogram(own, 10, (0, 1))[0] / len(own)
-            series(ax, np.arange(10) + 1, share, f"chain {chain + 1}", **series_style(chain) | {"markersize": 2})
-        ax.set(xlabel="Tenth of all ranks", ylim=(0, max(0.2, ax.get_ylim()[1])))
-        ax.set_title(textwrap.fill(title, 32), fontsize=8)
-    figure.supylabel("Share of the chain's draws", fontsize=9)
-    legend(figure)
-    return figure
-
-
-def pareto_k(fits: Mapping[str, xr.DataTree]) -> Figure:
-    figure, axes = panels(len(fits), 4, 1.9, sharex=True, sharey=True)
-    for ax, (model, fit) in zip(axes, fits.items(), strict=True):
-        k = fit["scores"]["pareto_k"].dropna("row").values.clip(-0.5, 1.5)
-        ax.stairs(*np.histogram(k, 40, (-0.5, 1.5)), fill=True, color=model_style(model)["color"])
-        ax.axvline(pareto_limit(fit), color="black", linestyle="--", linewidth=0.8)
-        if len(k):  # a model without parameters has none
-            _plain_log(ax.set_yscale, ax.yaxis)
-        ax.set(title=model, xlabel="Pareto k")
-    figure.supylabel("Trials", fontsize=9)
-    return figure
-
-
-def prior_accuracy(table: pd.DataFrame) -> Figure:
-    figure, (ax,) = panels(1, height=2.8)
-    for model, own in table.groupby("model", sort=False):
-        series(ax, own["prior"], own["level"], str(model), markevery=25, **model_style(str(model)))
-    series(ax, own["observed"], own["level"], "observed", color="black", linestyle="--")
-    ax.set(xlabel=f"A participant's {table['measure'].iloc[0]}", ylabel="Cumulative share of participants")
-    figure.set_figwidth(7)
-    legend(figure)
-    return figure
+def recovery(result: Recovery, model: str) -> Figure:
+    """From `recover`: the true and recovered parameters of the people simulated from a model."""
+    choose("model", model, list(result.centred["model"].unique()))
+    with style():
+        return _marked(drawing_people.recovered(result.centred[result.centred["model"] == model], model), True)

@@ -1,5 +1,6 @@
 """Everything that a report says about some fits, computed once and only when asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, product
@@ -16,12 +17,14 @@ from catbayes.evaluation.misfit import misfits, predictive_checks
 from catbayes.evaluation.people import clear_groups, each_person
 from catbayes.evaluation.prior_sensitivity import prior_sensitivity
 from catbayes.evaluation.rivals import Rivals
+from catbayes.inference import estimates
 from catbayes.inference.point_fits import point_fit
+from catbayes.inference.states import states
 from catbayes.parallel import run_resumably
 from catbayes.reporting import fairness
 from catbayes.reporting.people import notices
 from catbayes.running.revisions import SAMPLER_REVISION
-from catbayes.saving.fit_file import digest, settings_of, trials_of
+from catbayes.saving.fit_file import digest, hierarchy_of, settings_of, trials_of
 from catbayes.specification.leaks import leak_cautions
 from catbayes.specification.settings import Settings
 from catbayes.specification.variants import other_suited_models
@@ -37,7 +40,7 @@ _CLASH = {"criterion": "criterion_value"}  # in point_fits.csv, that column name
 @dataclass
 class Findings:
     fits: dict[str, xr.DataTree]
-    saved: Path  # where quick fits are kept between runs
+    saved: Path | None  # where quick fits are kept between runs. Without it, no variant is screened
     where: dict[str, Any]  # the scheduler and cores for those that are not there yet
 
     @cached_property
@@ -84,6 +87,42 @@ class Findings:
             if "condition" in self.trials and self.trials["condition"].nunique() > 1
             else None
         )
+
+    @cached_property
+    def by_participant(self) -> pd.DataFrame:
+        return compare(self.fits, "participant")
+
+    def each(self, table_of: Callable[[xr.DataTree], pd.DataFrame]) -> pd.DataFrame:
+        """Every fit's table, the best first."""
+        tables = {name: table_of(self.fits[name]) for name in self.comparison["model"]}
+        return pd.concat(tables, names=["model"]).reset_index("model").reset_index(drop=True)
+
+    @cached_property
+    def population(self) -> pd.DataFrame:
+        return self.each(estimates.population_estimates)
+
+    @cached_property
+    def participants(self) -> pd.DataFrame:
+        return self.each(estimates.participant_estimates)
+
+    @cached_property
+    def links(self) -> dict[str, str]:
+        return {effect.name: effect.link for fit in self.fits.values() for effect in hierarchy_of(fit).effects}
+
+    @cached_property
+    def weighing(self) -> list[tuple[str, str]]:
+        """Each account's best fit that has a kind of attention, and that parameter."""
+        effects = ((name, own) for name, fit in self.best_fits.items() for own in hierarchy_of(fit).effects)
+        return [(name, own.name) for name, own in effects if own.weighs_features]
+
+    @cached_property
+    def states(self) -> dict[tuple[str, str], pd.DataFrame]:
+        """Those that the models say are worth showing."""
+        return {
+            (account, state): states(self.fits[entry.name], state, by=["condition", "trial"], draws=40)
+            for account, entry in self.overall.best.items()
+            for state in self.settings[entry.name].family.shown
+        }
 
     @cached_property
     def point_fits(self) -> pd.DataFrame:
@@ -184,7 +223,7 @@ class Findings:
 
     @cached_property
     def cautions(self) -> list[str]:
-        """What must be read together with the answer."""
+        """What must be read together with the answer: first what could make it wrong, and then what it leaves out."""
         pareto, doubtful = verdict.pareto_note(self.comparison, self.n_responses)
         missed = chain(*self._leaks.values()) if self._doubt else misfits(self.leader, self.checks)
         unused = None if self.withheld else fairness.unused_gain(self.overall, self.trials, self.rivals.accounts)
@@ -197,7 +236,7 @@ class Findings:
         )
         failures = [fit.attrs.get("failures") for fit in self.fits.values()]
         people = [] if self._doubt else notices(self.each_person, self.groups, self.leader, self.fits[self.leader])
-        found = (*failures, *missed, unused, refit, pareto * doubtful, *people, *summarise(self.trials).warnings)
+        found = (*summarise(self.trials).warnings, *failures, refit, pareto * doubtful, *missed, unused, *people)
         return [text for text in found if text]
 
     @cached_property
@@ -207,5 +246,4 @@ class Findings:
 
     @cached_property
     def prior_influence(self) -> pd.DataFrame:
-        tables = {name: prior_sensitivity(fit) for name, fit in self.fits.items()}
-        return pd.concat(tables, names=["model"]).reset_index("model").reset_index(drop=True)
+        return self.each(prior_sensitivity)

@@ -7,14 +7,14 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from catbayes.inference.states import states
-from catbayes.plots import legend, panels, series, series_style, style
-from catbayes.reporting.page import Page
-from catbayes.saving.fit_file import settings_of
+from catbayes.plots import labelled, legend, panels, series, series_style, style
+from catbayes.saving.fit_file import trials_of
+from catbayes.support.wording import in_words, named_condition
 
 _MOST_LINES, _MOST_CONDITIONS = 12, 6
 
 
-def _figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
+def draw_states(tables: Mapping[str, pd.DataFrame]) -> Figure:
     """A panel for each table and condition, and a line for each element."""
     groups = [
         (title, condition, own)
@@ -29,7 +29,7 @@ def _figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
             series(ax, line["trial"], line["mean"], str(element), line["low"], line["high"], band=True, **look)
             ax.lines[-1].set_gid("series" if element else "")
         ax.set(
-            title=f"Condition {condition}" * (tables[title]["condition"].nunique() > 1), xlabel="Trial", ylabel=title
+            title=named_condition(condition) * (tables[title]["condition"].nunique() > 1), xlabel="Trial", ylabel=title
         )
         ax.set_ylim(*_range(tables[title]))
     if elements:
@@ -52,21 +52,5 @@ def plot_states(fit: xr.DataTree, state: str, *, draws: int = 100) -> Figure:
     >>> figure = cb.plot_states(cb.fit(trials, "delta", draws=100), "output")
     """
     with style():
-        return _figure({state: states(fit, state, by=["condition", "trial"], draws=draws)})
-
-
-def add_states(page: Page, fits: Mapping[str, xr.DataTree]) -> None:
-    """Those that the models say are worth showing."""
-    tables = {
-        (model, state): states(fit, state, by=["condition", "trial"], draws=40)
-        for model, fit in fits.items()
-        for state in settings_of(fit).family.shown
-    }
-    if tables:
-        page.section("Inside the learners")
-        caption = (
-            "What each learner held before a trial's feedback, averaged over the participants who had that trial. "
-            "Bands are 90% credible intervals. tables/states.csv has the numbers."
-        )
-        page.figure("states", _figure({f"{model}: {state}": own for (model, state), own in tables.items()}), caption)
-        page.table("states", pd.concat(tables, names=["model", "state"]).reset_index([0, 1]), "", show=False)
+        table = states(fit, state, by=["condition", "trial"], draws=draws)
+        return labelled(draw_states({in_words(state): table}), trials_of(fit))

@@ -1,7 +1,7 @@
 """A methods paragraph and references, written from the models and settings that were actually used."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import xarray as xr
 
@@ -9,119 +9,134 @@ from catbayes.evaluation.bootstrap import FEWEST
 from catbayes.evaluation.comparison import SMALLEST_DIFFERENCE
 from catbayes.inference.convergence import DEFINITION
 from catbayes.reporting.page import Page
+from catbayes.reporting.references import MOVES, REFERENCES
 from catbayes.saving.fit_file import hierarchy_of
+from catbayes.specification.formula_terms import formula_columns
 from catbayes.specification.hierarchy import Hierarchy
-from catbayes.specification.settings import Settings
-from catbayes.support.wording import listed
+from catbayes.support.wording import in_words, listed
 
-REFERENCES = {
-    "Abril-Pla et al., 2023": "Abril-Pla, O., et al. (2023). PyMC: A modern, and comprehensive probabilistic "
-    "programming framework in Python. PeerJ Computer Science, 9, e1516.",
-    "Kumar et al., 2019": "Kumar, R., Carroll, C., Hartikainen, A., & Martin, O. (2019). ArviZ: A unified library for "
-    "exploratory analysis of Bayesian models in Python. Journal of Open Source Software, 4, 1143.",
-    "Vehtari et al., 2021": "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, P.-C. (2021). "
-    "Rank-normalization, folding, and localization: An improved R-hat. Bayesian Analysis, 16, 667-718.",
-    "Vehtari et al., 2017": "Vehtari, A., Gelman, A., & Gabry, J. (2017). Practical Bayesian model evaluation using "
-    "leave-one-out cross-validation and WAIC. Statistics and Computing, 27, 1413-1432.",
-    "Efron & Tibshirani, 1993": "Efron, B., & Tibshirani, R. J. (1993). An introduction to the bootstrap. "
-    "Chapman & Hall.",
-    "Yao et al., 2018": "Yao, Y., Vehtari, A., Simpson, D., & Gelman, A. (2018). Using stacking to average Bayesian "
-    "predictive distributions. Bayesian Analysis, 13, 917-1007.",
-    "Kallioinen et al., 2024": "Kallioinen, N., Paananen, T., Bürkner, P.-C., & Vehtari, A. (2024). Detecting and "
-    "diagnosing prior and likelihood sensitivity with power-scaling. Statistics and Computing, 34, 57.",
-}
-_PERSON_EFFECTS = (
-    "A participant's conditions shared a person effect (with SD <parameter>_sd), and differed about it with SD "
-    "<parameter>_within_sd."
-)
-_MODE_SEARCH = (
-    "Warm-up searched for further modes of the population, and mode-jumping proposals crossed between any it found."
-)
+_LINKS = {"log": "the log scale", "logit": "the logit scale", "softmax": "a zero-sum log-ratio scale"}
+_PERSON_EFFECTS = "A participant's conditions shared a person effect, and differed about it with an SD of their own."
 
 
-def _model_sentence(name: str, settings: Settings, hierarchy: Hierarchy) -> str:
-    sources, options = "; ".join(settings.family.references(settings)), settings.summary()
-    estimated = listed([*(effect.name for effect in hierarchy.effects), *hierarchy.choices], 50) or "no parameter"
-    terms = f" Its formulas were {listed(hierarchy.terms.values(), 50)}." if hierarchy.terms else ""
+def _names(variables: Iterable[str]) -> str:
+    return listed(map(in_words, dict.fromkeys(variables)), 50)
+
+
+def _model_sentences(name: str, hierarchy: Hierarchy) -> list[str]:
+    settings, family = hierarchy.settings, hierarchy.settings.family
+    sources, conventions = "; ".join(family.references(settings)), family.conventions_in_words(settings)
+    estimated = _names([*(effect.name for effect in hierarchy.effects), *hierarchy.choices])
+    fixed = [f"{in_words(key)} at {str(value).strip('[]()')}" for key, value in settings.set.items()]
+    found = [
+        f"The {name} model {family.description}{f' ({sources})' * bool(sources)}.",
+        f"It used {listed(conventions, 50)}." * bool(conventions),
+        f"We estimated its {estimated}." if estimated else "It had no free parameter.",
+        f"We fixed {listed(fixed, 50)}." * bool(fixed),
+    ]
+    for parameter, formula in hierarchy.terms.items():
+        columns = listed(formula_columns(formula, hierarchy.trials), 50)
+        how = f"depended on {columns} ({formula})" if columns else "had one population mean throughout"
+        found.append(f"Its {in_words(parameter)} {how}.")
     if shared := [effect.name for effect in hierarchy.effects if effect.shared]:
-        terms += f" Everybody shared one value of {listed(shared, 50)}."
+        found.append(f"Everybody shared one value of {_names(shared)}.")
     if hierarchy.correlated:
-        terms += (
-            f" People's {listed(hierarchy.correlated, 50)} were multivariate normal, with priors on the partial "
+        found.append(
+            f"People's {_names(hierarchy.correlated)} were multivariate normal, with priors on the partial "
             "correlations' Fisher z."
         )
-    summed = (
-        f" Each participant's {listed(hierarchy.choices)} had a uniform prior, and the sampler summed over every value."
-    )
-    return (
-        f"The {name} model {settings.family.description}{f' ({sources})' * bool(sources)}"
-        f"{f', with {options},' * bool(options)} and estimates {estimated}.{terms}{summed * bool(hierarchy.choices)}"
-    )
+    if hierarchy.choices:
+        found.append(
+            f"Each participant's {_names(hierarchy.choices)} had a uniform prior, and we summed over every value."
+        )
+    return found
 
 
-def paragraph(fits: Mapping[str, xr.DataTree], hierarchies: Mapping[str, Hierarchy]) -> str:
-    first, attrs = next(iter(hierarchies.values())), [fit.attrs for fit in fits.values()]
-    versions = json.loads(attrs[0]["versions"])
+def _population_sentences(hierarchies: Mapping[str, Hierarchy]) -> list[str]:
+    effects = [effect for own in hierarchies.values() for effect in own.effects]
+    if not effects:
+        return []
+    links = {link: [own.name for own in effects if own.link == link] for link in _LINKS}
+    scales = "; ".join(f"{_LINKS[link]} for {_names(own)}" for link, own in links.items() if own)
+    by_condition = any(m.by_condition and m.predictors.shape[1] > 1 for effect in effects for m in effect.means)
     priors: dict[str, list[str]] = {}
     for name, hierarchy in hierarchies.items():
         for variable, prior in hierarchy.priors.items():
-            shared = all(str(other.priors.get(variable, prior)) == str(prior) for other in hierarchies.values())
-            priors.setdefault(str(prior), []).append(variable if shared else f"{variable} in {name}")
-    links = dict.fromkeys(
-        f"{e.link} for {e.name}" for h in hierarchies.values() for e in h.effects if e.link != "identity"
+            alike = all(str(other.priors.get(variable, prior)) == str(prior) for other in hierarchies.values())
+            priors.setdefault(str(prior), []).append(f"the {in_words(variable)}" + f" in {name}" * (not alike))
+    stated = "; ".join(f"{prior} for {listed(dict.fromkeys(own), 50)}" for prior, own in priors.items())
+    return [
+        f"Participants' parameters came from normal populations{f' (on {scales})' * bool(scales)}"
+        f"{', with means for each condition' * by_condition}.",
+        _PERSON_EFFECTS * any(own.person_effects for own in hierarchies.values()),
+        f"The priors were {stated}.",
+    ]
+
+
+def _sampler_sentences(fits: Mapping[str, xr.DataTree]) -> list[str]:
+    sampled = {name: fit.attrs for name, fit in fits.items() if fit["diagnostics"].data_vars}
+    if not sampled:
+        return []
+    attrs, used = list(sampled.values()), dict[str, list[str]]()
+    for name, own in sampled.items():
+        for move in json.loads(own.get("moves", '["proposals", "slices", "joint"]')):
+            used.setdefault(move, []).append(name)
+    moves = [MOVES[move] + f", for {listed(own, 50)}" * (len(own) < len(sampled)) for move, own in used.items()]
+    versions, unconverged = (
+        json.loads(attrs[0]["versions"]),
+        [name for name, own in sampled.items() if not own["converged"]],
     )
-    effects = [effect for own in hierarchies.values() if len(own.coords["condition"]) > 1 for effect in own.effects]
-    by_condition = any(m.by_condition for e in effects for m in e.means)
 
     def span(key: str) -> str:
         low, high = min(a[key] for a in attrs), max(a[key] for a in attrs)
         return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
-    unconverged = [name for name, fit in fits.items() if not fit.attrs["converged"]]
-    return " ".join(
-        [
-            f"We fitted {len(fits)} hierarchical model{'s' * (len(fits) > 1)} to the "
-            f"{next(iter(fits.values()))['observed_data'].sizes['observation']:,} responses of "
-            f"{first.units['participant'].nunique():,} participant{'s' * (len(first.units) > 1)} with catbayes "
-            f"{versions['catbayes']}, using a trial-level "
-            f"{'Bernoulli' if len(first.coords['category']) == 2 else 'categorical'} likelihood.",
-            *(_model_sentence(name, hierarchy.settings, hierarchy) for name, hierarchy in hierarchies.items()),
-            f"Each participant's parameters came from normal populations on a link scale ({', '.join(links)})"
-            + (", with population means for each condition." if by_condition else "."),
-            *[_PERSON_EFFECTS] * any(own.person_effects for own in hierarchies.values()),
-            "The priors were "
-            + "; ".join(f"{prior} for {listed(dict.fromkeys(names), 50)}" for prior, names in priors.items())
-            + ".",
-            f"The models were written in PyMC {versions['pymc']} (Abril-Pla et al., 2023), and sampled by "
-            "Metropolis-within-Gibbs with mixture proposals that cross between each participant's modes.",
-            *[_MODE_SEARCH] * all(a["format_version"] > 1 for a in attrs),
-            f"Four chains ran from dispersed starts (seed {listed(dict.fromkeys(str(a['seed']) for a in attrs))}), "
-            f"each for {span('warm_up_iterations')} iterations of warm-up and then {span('kept_iterations')} "
-            f"iterations, of which {span('draws')} were kept.",
-            f"A fit counted as converged when {DEFINITION} (Vehtari et al., 2021), as computed by ArviZ "
-            f"{versions['arviz']} (Kumar et al., 2019); "
-            + (f"{listed(unconverged)} did not meet this." if unconverged else "every fit met this."),
-            "We scored the models by Pareto-smoothed leave-one-trial-out cross-validation and WAIC (Vehtari et al., "
-            "2017), with stacking weights (Yao et al., 2018)"
-            + (" and standard errors of differences clustered by participant," if len(first.units) > 1 else ",")
-            + " and checked the population-level priors by power-scaling (Kallioinen et al., 2024).",
-        ]
-    )
+    return [
+        f"The models were written in PyMC {versions['pymc']} (Abril-Pla et al., 2023), and sampled by "
+        f"Metropolis-within-Gibbs. The moves {'were' if all('moves' in a for a in attrs) else 'included'} "
+        f"{'; '.join(moves[:-1])}; and {moves[-1]}.",
+        "Warm-up searched for further modes of the population by basin hopping (Wales & Doye, 1997)."
+        * all(a["format_version"] > 1 for a in attrs),
+        f"Four chains ran from dispersed starts (seed {listed(dict.fromkeys(str(a['seed']) for a in attrs))}), "
+        f"each for {span('warm_up_iterations')} iterations of warm-up and then {span('kept_iterations')} "
+        f"iterations, of which {span('draws')} were kept.",
+        f"A fit counted as converged when {DEFINITION} (Vehtari et al., 2021), as defined in ArviZ "
+        f"{versions['arviz']} (Martin et al., 2026); "
+        + (f"{listed(unconverged)} did not meet this." if unconverged else "every fit met this."),
+    ]
 
 
-def _test_sentence(n_fits: int, offers: str) -> str:
-    """`offers` says which options were lent."""
-    test = (
-        f"A lead counted as clear when it exceeded {SMALLEST_DIFFERENCE} in elpd and its equal-tailed 95% bootstrap-t "
-        f"interval (Efron & Tibshirani, 1993) excluded zero (a t interval, for 2 to {FEWEST - 1} participants)."
+def paragraph(fits: Mapping[str, xr.DataTree], hierarchies: Mapping[str, Hierarchy], offers: str) -> str:
+    """`offers` says which options were lent. The variants that they made are described there alone."""
+    first, fit = next(iter(hierarchies.values())), next(iter(fits.values()))
+    chosen = {name: own for name, own in hierarchies.items() if not (offers and own.settings.lent)} or hierarchies
+    people, likelihood = (
+        first.units["participant"].nunique(),
+        "Bernoulli" if len(first.coords["category"]) == 2 else "categorical",
     )
-    best = "Each model was represented by its best sampled variant." * bool(offers)
-    return " ".join(filter(None, [offers, best, test * (n_fits > 1)]))
+    clustered = " and standard errors clustered by participant" * (people > 1)
+    sentences = [
+        f"We fitted {len(chosen)} hierarchical model{'s' * (len(chosen) > 1)} to the "
+        f"{fit['observed_data'].sizes['observation']:,} responses of {people:,} participant{'s' * (people > 1)} with "
+        f"catbayes {json.loads(fit.attrs['versions'])['catbayes']}, using a trial-level {likelihood} likelihood.",
+        *(sentence for name, own in chosen.items() for sentence in _model_sentences(name, own)),
+        *_population_sentences(hierarchies),
+        *_sampler_sentences(fits),
+        "We scored the models by Pareto-smoothed leave-one-trial-out cross-validation and WAIC (Vehtari et al., "
+        f"2017), with stacking weights (Yao et al., 2018){clustered}, "
+        "and checked the population-level priors by power-scaling (Kallioinen et al., 2024).",
+        offers,
+        "Each model was represented by its best sampled variant." * bool(offers),
+        f"A model won if it clearly led every other. A lead counted as clear when it exceeded {SMALLEST_DIFFERENCE} in "
+        "expected log predictive density and its equal-tailed 95% bootstrap-t interval (Efron & Tibshirani, 1993) "
+        f"excluded zero (a t interval, for 2 to {FEWEST - 1} participants)." * (len(fits) > 1),
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def add_methods(page: Page, fits: Mapping[str, xr.DataTree], offers: str = "") -> None:
     hierarchies = {name: hierarchy_of(fit) for name, fit in fits.items()}
-    text = " ".join(filter(None, [paragraph(fits, hierarchies), _test_sentence(len(fits), offers)]))
+    text = paragraph(fits, hierarchies, offers)
     page.section("Methods")
     page.text(text)
     page.heading("Models and priors")

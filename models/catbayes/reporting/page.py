@@ -4,17 +4,18 @@ import base64
 import io
 import warnings
 import weakref
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from catbayes.plots import style
+from catbayes.families.registry import known_models
+from catbayes.plots import NothingToDraw, mark_simulated, style
+from catbayes.reporting.tables import Grid, grids
 from catbayes.saving.files import csv_bytes
 from catbayes.support.atomic import Location
 from catbayes.support.ledger import ledger_of
@@ -38,32 +39,18 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
 )
 SIMULATED = "These data are simulated. Nothing here is a finding about people."
+_LONG = 50  # characters, beyond which LaTeX wraps a cell
 FOLDED_ROWS = 16  # longer tables start closed
 
 
-def _cells(column: pd.Series) -> list[str]:
-    """One number of decimals per column, chosen by its size."""
-    if pd.api.types.is_bool_dtype(column):
-        return ["" if pd.isna(value) else "yes" if value else "no" for value in column]
-    if not pd.api.types.is_float_dtype(column):
-        return ["" if pd.isna(value) else str(value) for value in column]
-    sizes = column[np.isfinite(column) & (column != 0)].abs()
-    typical = sizes.median() if len(sizes) else 1.0
-    whole = (sizes % 1 == 0).all()
-    decimals = 3 if "hat" in str(column.name) else 0 if whole else int(np.clip(2 - np.floor(np.log10(typical)), 1, 4))
-    return [
-        ""
-        if pd.isna(value)
-        else f"{value:.2g}"
-        if 0 < abs(value) < 1e-4 and typical < 1e-2
-        else f"{value:z,.{decimals}f}"
-        for value in column
-    ]
-
-
-def _latex(header: list[str], rows: list[tuple[str, ...]], numeric: list[bool]) -> str:
-    head, *body = (" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in [header, *rows])
-    opening = r"\begin{tabular}{" + "".join("r" if right else "l" for right in numeric) + "}"
+def _latex(grid: Grid) -> str:
+    head, *body = (" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in [grid.header, *grid.rows])
+    longest = [max(map(len, column)) for column in zip(grid.header, *grid.rows, strict=True)]
+    kinds = (
+        "r" if right else "l" if size <= _LONG else r"p{0.5\linewidth}"
+        for right, size in zip(grid.numeric, longest, strict=True)
+    )
+    opening = r"\begin{tabular}{" + "".join(kinds) + "}"
     return "\n".join([opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
 
 
@@ -76,6 +63,7 @@ class Page:
     def __init__(self, title: str, folder: Location, banner: str | None = None) -> None:
         """`banner` is shown above everything, and on every figure: use it to label simulated data."""
         self.title, self.folder, self.banner = title, Path(folder), banner
+        self.models = set(known_models())  # whose names stay as they are in a heading
         self.sections: list[dict[str, Any]] = []
         self._ledger, self._hold = ledger_of(folder), ExitStack()
         self._ledger.check([REPORT])  # now, and not after the study's hours of work
@@ -109,18 +97,18 @@ class Page:
         """Also saved in `tables/` as CSV and, if it is shown, as LaTeX."""
         self._save(f"tables/{name}.csv", csv_bytes(table))
         if show:
-            header, numeric = [str(column) for column in table], [kind.kind in "fiu" for kind in table.dtypes]
-            rows = list(zip(*(_cells(column) for _, column in table.items()), strict=True))
-            self._save(f"tables/{name}.tex", _latex(header, rows, numeric).encode())
-            folded = len(rows) > FOLDED_ROWS
-            self._add("table", name=name, header=header, rows=rows, numeric=numeric, caption=caption, folded=folded)
+            parts = grids(table, self.models)
+            self._save(f"tables/{name}.tex", "\n".join(map(_latex, parts)).encode())
+            self._add(
+                "table", name=name, grids=parts, caption=caption, length=len(table), folded=len(table) > FOLDED_ROWS
+            )
 
     def figure(self, name: str, figure: Figure, caption: str, simulated: bool = False) -> None:
         """Also saved in `figures/` as PNG and PDF."""
         with style(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # a label in a script that the font lacks
             if simulated or self.banner:
-                figure.supxlabel("Simulated data", x=0.99, ha="right", fontsize=8, color="#A33000")
+                mark_simulated(figure)
             png, pdf = io.BytesIO(), io.BytesIO()
             figure.savefig(png, format="png", dpi=130)
             figure.set_layout_engine("none")  # laying out again would double the time
@@ -129,6 +117,11 @@ class Page:
         self._save(f"figures/{name}.pdf", pdf.getbuffer())
         picture = base64.b64encode(png.getbuffer()).decode()
         self._add("figure", name=name, picture=picture, caption=caption, width=round(figure.get_figwidth() * 104))
+
+    def draw(self, drawing: Callable[[Any], Figure], subject: Any, caption: str) -> None:
+        """A figure under its function's name, unless it does not apply."""
+        with suppress(NothingToDraw):
+            self.figure(drawing.__name__, drawing(subject), caption)
 
     def write(self) -> Path:
         html = _TEMPLATES.get_template("page.html").render(title=self.title, banner=self.banner, sections=self.sections)

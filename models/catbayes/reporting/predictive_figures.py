@@ -10,9 +10,10 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from catbayes.evaluation.predictive import GRID, generalisation, posterior_predictive
-from catbayes.plots import label_points, legend, model_style, panels, series, style
-from catbayes.reporting.figures import MOST_PANELS
+from catbayes.plots import label_points, labelled, legend, model_style, panels, series, style
+from catbayes.reporting.drawing import MOST_PANELS
 from catbayes.saving.fit_file import trials_of
+from catbayes.support.wording import named_condition
 from catbayes.trials import categories, features
 from catbayes.trials.holding_out import with_held_out
 from catbayes.trials.table import codes, observed_trials
@@ -51,7 +52,7 @@ def plot_posterior_predictive(fit: xr.DataTree, by: str | Sequence[str] = "stimu
             measure = "Proportion correct" if response == "correct" else f"Share of {response} responses"
             ax.set(title=title, xlabel=along, ylabel=measure)
         legend(figure)
-    return figure
+        return labelled(figure, trials_of(fit))
 
 
 def _naturally(labels: pd.Series) -> pd.Series:
@@ -96,8 +97,8 @@ def plot_generalisation(fit: xr.DataTree) -> Figure:
             look: Any = {"edgecolors": "white", "linewidths": 0.6}
             areas = 8 + 50 * np.sqrt(sizes / sizes.max(initial=1))
             ax.scatter(means[:, 0], means[:, 1], areas, means[:, 2:].clip(0, 1), **look)
-            ax.set(title=f"Condition {condition}" * (len(groups) > 1), xlabel=names[0], ylabel=names[1])
+            ax.set(title=named_condition(condition) * (len(groups) > 1), xlabel=names[0], ylabel=names[1])
         for label, colour in zip(labels, colours, strict=True):
             series(axes[0], [], [], f"Category {label}", color=colour, marker="s", linestyle="")
         legend(figure)
-    return figure
+        return labelled(figure, trials)

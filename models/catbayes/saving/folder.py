@@ -44,6 +44,10 @@ class Results:
     def fit_path(self, name: str) -> Path:
         return self.folder / f"{name}.nc"
 
+    def unfinished(self, name: str) -> Path:
+        """Where a fit or a check keeps its checkpoint."""
+        return self.saved / f"{digest(name)}.unfinished"
+
     def saved_fit(self, name: str) -> dict[str, Any] | None:
         """The fit's attributes. None if there is no such file, and empty if it is not a whole fit."""
         try:
@@ -163,6 +167,7 @@ class Results:
         self.make_way()
         self.check_fits([name])
         self.ledger.write(f"{name}.nc", content, checked=True)
+        self.unfinished(name).unlink(missing_ok=True)
 
     @contextmanager
     def reporting(self, fits: Mapping[str, xr.DataTree], overwrite: bool) -> Iterator[None]:
@@ -255,6 +260,7 @@ class Results:
         stamped.attrs = {**table.attrs, **job_stamp(), "keys": keys}
         self.make_way()
         self.ledger.write(f"{name}.parquet", stamped.to_parquet())
+        self.unfinished(f"{name}.parquet").unlink(missing_ok=True)
 
 
 def other_inputs(names: Iterable[str]) -> str:

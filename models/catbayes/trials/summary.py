@@ -10,7 +10,7 @@ from catbayes.trials.suspicions import accuracy, suspicions, weights
 from catbayes.trials.validation import canonical, categories, features, is_canonical
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Summary:
     """The facts of a trial table, what the reader assumed, and what looks wrong."""
 
@@ -22,6 +22,8 @@ class Summary:
         width = max(map(len, self.facts)) + 2
         lines = [f"{label.capitalize():<{width}}{value}" for label, value in self.facts.items()]
         return "\n".join([*lines, *self.remarks])
+
+    __repr__ = __str__
 
     @property
     def remarks(self) -> list[str]:

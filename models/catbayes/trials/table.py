@@ -38,3 +38,7 @@ def progress(trials: pd.DataFrame) -> np.ndarray:
     fitted = segment[: trials.attrs.get("fitted_rows")]  # trials added for prediction keep the fit's coding
     span = np.ptp(fitted)
     return (segment - fitted.min()) / span - 0.5 if span else np.zeros(len(segment))
+
+
+def is_simulated(trials: pd.DataFrame) -> bool:
+    return "simulated" in trials and bool(trials["simulated"].any())

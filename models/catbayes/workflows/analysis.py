@@ -15,16 +15,19 @@ from catbayes.specification.lending import lend
 from catbayes.specification.settings import Models, Settings
 from catbayes.specification.variants import resolve_models
 from catbayes.support.atomic import Location
+from catbayes.support.display import Displayed, remarks
+from catbayes.support.outputs import REPORT
 from catbayes.trials import validate
 from catbayes.trials.holding_out import holding_out
+from catbayes.trials.table import is_simulated
 from catbayes.workflows.runs import Run
 
 if TYPE_CHECKING:
     from catbayes.reporting.findings import Findings
 
 
-@dataclass(frozen=True)
-class Analysis:
+@dataclass(frozen=True, repr=False)
+class Analysis(Displayed):
     """What `analyse` found. The fits are in `folder`, as `<model>.nc`."""
 
     folder: Path
@@ -32,6 +35,17 @@ class Analysis:
     converged: bool
     winner: str | None = None  # the winning model's name, without the options that it was lent
     cautions: list[str] = field(default_factory=list)  # what must be read with the answer
+    simulated: bool = False
+
+    shown_tables = ("comparison",)
+
+    def sentences(self) -> list[str]:
+        return [
+            *remarks(self.simulated, True),
+            self.answer,
+            *(f"Caution: {own}" for own in self.cautions),
+            f"Report: {self.folder / REPORT}",
+        ]
 
     @property
     def comparison(self) -> pd.DataFrame:
@@ -98,7 +112,14 @@ def analyse(
             write_report(found, results)
             results.record(found.fits, found.answer, request, winner=found.winner, cautions=found.cautions)
     index = results.index
-    return Analysis(results.folder, index["answer"], index["converged"], index["winner"], index["cautions"])
+    return Analysis(
+        results.folder,
+        index["answer"],
+        index["converged"],
+        index["winner"],
+        index["cautions"],
+        is_simulated(run.trials),
+    )
 
 
 def demo(out: Location = "catbayes-demo", **options: Any) -> Analysis:

@@ -24,6 +24,7 @@ from catbayes.specification.settings import Models, Settings
 from catbayes.specification.variants import default_models, resolve_models
 from catbayes.support.atomic import Location
 from catbayes.trials import validate
+from catbayes.trials.table import is_simulated
 from catbayes.workflows.runs import Run, fit_jobs
 
 
@@ -64,7 +65,7 @@ def _run_check(
 
 
 def _about(trials: pd.DataFrame, running: Running) -> dict[str, Any]:
-    return {"data_digest": data_digest(trials), "seed": running.seed, "simulated": "simulated" in trials}
+    return {"data_digest": data_digest(trials), "seed": running.seed, "simulated": is_simulated(trials)}
 
 
 def strategies(
@@ -94,12 +95,13 @@ def strategies(
     if MIXTURE in (own.name for own in chosen):
         raise InputError(f"The mixture itself is called {MIXTURE}. Give that model another name.")
     classes, sampling = LatentClasses.of(trials, chosen), running.sampling
-    if out:
-        singles = Run(Results(out), trials, running).fit_alone(chosen)
-    else:
-        singles = dict(run_jobs(fit_jobs(trials, chosen, sampling), label="models", **running.where))
     key = digest(MIXTURE, [(fit_digest(trials, own, sampling), own.family.digest) for own in chosen])
-    jobs, rows = {key: partial(mixture_rows, trials, chosen, sampling)}, single_rows(trials, singles)
+    if out:
+        run = Run(Results(out), trials, running)
+        singles, checkpoint = run.fit_alone(chosen), run.checkpoint(f"{MIXTURE}.parquet", key)
+    else:
+        singles, checkpoint = dict(run_jobs(fit_jobs(trials, chosen, sampling), label="models", **running.where)), None
+    jobs, rows = {key: partial(mixture_rows, trials, chosen, sampling, checkpoint)}, single_rows(trials, singles)
     return Strategies(_run_check(out, MIXTURE, jobs, _about(trials, running), running, trials, chosen, [rows]), classes)
 
 

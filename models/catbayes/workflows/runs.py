@@ -1,6 +1,6 @@
 """Fit several models into a results folder, reusing the fits that are already there."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,6 +14,7 @@ from catbayes.errors import tell
 from catbayes.parallel import run_jobs
 from catbayes.running.options import Running, Sampling, split_options
 from catbayes.running.revisions import job_stamp, package_version, why_outdated
+from catbayes.saving.checkpoints import Checkpoint
 from catbayes.saving.files import inputs_of
 from catbayes.saving.fit_file import data_digest, digest, fit_digest, load, settings_of, stamp_of, trials_of
 from catbayes.saving.folder import Results, other_inputs
@@ -27,16 +28,21 @@ from catbayes.trials.holding_out import holding_out
 from catbayes.workflows.repeat import Repeat
 
 
-def _fit(trials: pd.DataFrame, settings: Settings, sampling: Sampling, line: int) -> xr.DataTree:
-    from catbayes.inference.fitting import fit
+def _fit(*arguments: Any) -> xr.DataTree:
+    from catbayes.inference.fitting import fit_validated
 
-    return fit(trials, settings, progress=line, **vars(sampling))
+    return fit_validated(*arguments)
 
 
-def fit_jobs(trials: pd.DataFrame, models: Sequence[Settings], sampling: Sampling) -> dict[str, Any]:
+def fit_jobs(
+    trials: pd.DataFrame,
+    models: Sequence[Settings],
+    sampling: Sampling,
+    checkpoint: Callable[[Settings], Any] = lambda _: None,
+) -> dict[str, Any]:
     """The slowest start first, so that no core is left with a long fit at the end."""
     order = sorted(models, key=lambda own: len(own.estimated) * own.family.cost, reverse=True)
-    return {own.name: partial(_fit, trials, own, sampling, line) for line, own in enumerate(order, 1)}
+    return {own.name: partial(_fit, trials, own, sampling, line, checkpoint(own)) for line, own in enumerate(order, 1)}
 
 
 @dataclass
@@ -110,6 +116,13 @@ class Run:
         same = self._is_same_request(variant, saved)
         return self.results.may_replace_fit(variant.name) and (same or self.running.overwrite)
 
+    def checkpoint(self, name: str, inputs: str) -> Checkpoint | None:
+        """A cluster's workers need not share the disk."""
+        return None if self.running.scheduler else Checkpoint(self.results.unfinished(name), inputs)
+
+    def _checkpoint(self, settings: Settings) -> Checkpoint | None:
+        return self.checkpoint(settings.name, digest(self._digest(settings), settings.family.digest))
+
     def fit(self, models: Sequence[Settings]) -> dict[str, xr.DataTree]:
         """Fit those that are missing or outdated. The folder must be held."""
         missing, changed = self._survey(models)
@@ -117,7 +130,7 @@ class Run:
         for name, reason in missing.items():
             if reason:
                 tell(f"Refitting {name}: {reason} since it was saved. The old fit stays until the new one is whole.")
-        jobs = fit_jobs(self.trials, [own for own in models if own.name in missing], self.sampling)
+        jobs = fit_jobs(self.trials, [own for own in models if own.name in missing], self.sampling, self._checkpoint)
         for name, fitted in run_jobs(jobs, label="models", **self.running.where):
             self.results.save_fit(name, fitted)
         return {own.name: load(self.results.fit_path(own.name)) for own in models}

@@ -126,10 +126,15 @@ def _option(name: str, given: Any) -> Option:
     check_name("model's option", name, _NO_OPTIONS.split())
     if isinstance(given, int | float) and not isinstance(given, bool):
         return Option(Number(-float("inf"), whole=isinstance(given, int)), given)
-    values = (given, not given) if isinstance(given, bool) else tuple(as_list(given))
+    values = (
+        (given, not given)
+        if isinstance(given, bool)
+        else tuple(given if isinstance(given, Mapping) else as_list(given))
+    )
     if not values or not any(all(isinstance(own, kind) for own in values) for kind in (str, int | float)):
         raise InputError(f"The option {name} needs a number, True or False, or its choices, not {given!r}.")
-    return Option(OneOf(values), values[0])
+    words = given.items() if isinstance(given, Mapping) else ()
+    return Option(OneOf(values), values[0], words={str(value): Text().check(name, own) for value, own in words})
 
 
 def _citations(references: Any) -> dict[str, str]:
@@ -186,6 +191,7 @@ def define_model(
         False for a model without one.
     options
         Each option's choices, the default first; or a number, True or False. They are read as `run.options.<name>`.
+        A dict gives each choice its words for the methods paragraph, as they would follow "It used ...".
     covariates
         Columns that the model reads, as `trial.<name>`.
     check

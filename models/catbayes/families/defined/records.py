@@ -29,6 +29,7 @@ def declaration(model: Any, design: "Design") -> str:
         for own in model.parameters.values()
     ]
     more = {"parameters": parameters, "options": vars(design.options), "references": dict(model.sources)}
+    more["words"] = {name: dict(own.words) for name, own in model.options.items()}
     code = {"source": model.source, "python": sys.version_info[:2]}
     return json.dumps({name: getattr(model, name) for name in _FACTS} | more | code, default=lambda own: own.item())
 
@@ -44,7 +45,11 @@ class RecordedModel(Family):
             own["name"]: Parameter(**own | {"choices": dict(own["choices"])} if "choices" in own else own)
             for own in recorded["parameters"]
         }
-        self.options = {name: Option(OneOf((value,)), value) for name, value in recorded["options"].items()}
+        words = recorded.get("words", {})
+        self.options = {
+            name: Option(OneOf((value,)), value, words=words.get(name, {}))
+            for name, value in recorded["options"].items()
+        }
         self._references = recorded["references"]
 
     def references(self, variant: Variant) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Measure the curves of curves.py, which stand in for the similarity models while attention stays put."""
 
+from functools import cached_property
 from itertools import pairwise, starmap
 
 import numpy as np
@@ -116,8 +117,14 @@ class CurveEmulator:
         self.cost = float(_PASSES * likelihood.products[:n_units].sum() + _BANK_PRODUCTS * len(curves.bank_outcomes))
         # A person's attention suits the half of a mixture that explains them, so the halves change roles slowly.
         self.changes_roles = data.exemplars and data.prototypes
-        self._binding = Binding(curve_log_likelihood, (curves, self.tables))
         self._measured = np.full((n_chains, n_units, likelihood.size - len(self.coordinates)), np.nan)
+
+    @cached_property
+    def _binding(self) -> Binding:
+        return Binding(curve_log_likelihood, (self.curves, self.tables))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_binding"}
 
     @property
     def routine(self) -> Routine:

@@ -109,6 +109,14 @@ OPTIONS = {
     ),
     "forgetting": Option(Choice(("power", "exponential")), "power", "How a trace weakens with lag. Default: power."),
 }
+_WORDS = {
+    "memory": {"past": "a memory of earlier trials only", "all": "a memory that held every item from the start"},
+    "traces": {"latest": "one trace per item and category", "every": "a trace for every presentation"},
+    "prototypes": {"mean": "prototypes that were the means of the traces", "modal": "modal prototypes"},
+    "metric": {"cityblock": "city-block distance", "euclidean": "Euclidean distance"},
+    "kernel": {"exponential": "exponential similarity", "gaussian": "Gaussian similarity"},
+    "forgetting": {"power": "power-law forgetting", "exponential": "exponential forgetting"},
+}
 
 
 def _taught_again(trials: "pd.DataFrame") -> bool:
@@ -211,6 +219,12 @@ class SimilarityModel(Family):
     def shown_options(self, variant: Variant) -> dict[str, Any]:
         hidden = ["prototypes"] * (not self.prototypes) + ["forgetting"] * (not self.forgets)
         return {name: value or "latest" for name, value in variant.options.items() if name not in hidden}
+
+    def conventions_in_words(self, variant: Variant) -> list[str]:
+        shown = self.shown_options(variant)
+        return [
+            _WORDS[name][own] if isinstance(own, str) else "prototypes that we supplied" for name, own in shown.items()
+        ]
 
     def references(self, variant: Variant) -> dict[str, str]:
         power = self.forgets and variant.options["forgetting"] == "power"

@@ -42,8 +42,8 @@ class AdaptiveChains(Chains):
         """The first surrogates and emulator, for want of draws, are made to fit the components and the reference."""
         surrogates, (mean, sd) = self.tuning.surrogates, self.reference
         for unit in range(len(surrogates.tried)):
-            points, _, likelihood = self.proposals.weigh(unit, mean[unit], sd, np.empty((0, self.size)), FIRST_DRAWS)
-            surrogates.tried[unit, :FIRST_DRAWS] = np.column_stack([points, likelihood])
+            points, _, likelihood = self.proposals.weigh(self.reference, [unit], FIRST_DRAWS)
+            surrogates.tried[unit, :FIRST_DRAWS] = np.column_stack([points[0], likelihood[0]])
         surrogates.n_tried[:] = FIRST_DRAWS
         fit_surrogates(surrogates)
         if self.emulated:
@@ -98,7 +98,7 @@ class AdaptiveChains(Chains):
         poor = 0.0 if len(self.tuning.surrogates.forms) else 0.3
         hard = np.flatnonzero((self.proposals.efficiency < poor) | (self.tuning.n_proposals > 2))
         hard = np.intersect1d(hard, np.arange(self.n_units)[self.regulars])
-        known |= self.proposals.search(self.reference, hard if search else [], len(visited))
+        known |= self.proposals.search(self.reference, hard if search else hard[:0], len(visited))
         self.proposals.refine(self.reference, hard, known)
         self.proposals.refine(self.reference, np.flatnonzero(self.proposals.efficiency < poor / 3), known)
 

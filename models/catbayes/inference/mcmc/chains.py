@@ -7,14 +7,17 @@ from typing import Self
 import numpy as np
 
 from catbayes.compiled.likelihood import Likelihood
+from catbayes.inference.mcmc.crew import new_key
 from catbayes.inference.mcmc.moves.delayed_acceptance import DelayedAcceptance, delayed_acceptance_for
 from catbayes.inference.mcmc.moves.mode_jumps import ModeJumps
+from catbayes.inference.mcmc.moves.transport import room_to_carry
 from catbayes.inference.mcmc.proposals.directions import slow_directions
 from catbayes.inference.mcmc.proposals.fitting import Proposals, Reference
 from catbayes.inference.mcmc.proposals.surrogates import empty_surrogates
 from catbayes.inference.mcmc.state import Draws, State, Tally, Tuning
-from catbayes.inference.mcmc.sweeps import advance
-from catbayes.inference.mcmc.target import CHAINS, Population, prior_quantiles, unit_means
+from catbayes.inference.mcmc.sweeps import Work, advance
+from catbayes.inference.mcmc.target import CHAINS, Population, prior_quantiles, unit_means, with_own_room
+from catbayes.inference.mcmc.tickets import CLOSED, N_COUNTERS
 from catbayes.inference.mcmc.tuning import unit_costs
 
 _CHEAP = 0.5  # of the mean cost of a move
@@ -32,8 +35,7 @@ class Chains:
         rng: np.random.Generator,
         tick: Callable[[int], object] = lambda iterations: None,
     ) -> None:
-        self.model, self.rng, self.tick = likelihood.model(), rng, tick
-        self.population = population
+        self.population, self.rng, self.tick = population, rng, tick
         self.proposals = Proposals(likelihood, rng, len(population.predictors))
         self.n_units, self.size = self.proposals.n_units, self.proposals.size
         self.iterations, self._until_jump, self.costs = 0, 0, unit_costs(likelihood, self.n_units)
@@ -79,8 +81,7 @@ class Chains:
 
     def likelihoods(self, units: np.ndarray) -> np.ndarray:
         """The log-likelihoods of `units`, as (chains, units)."""
-        mean, sd = self.reference
-        return np.transpose([self.proposals.weigh(i, mean[i], sd, units[:, i], 0)[2] for i in range(self.n_units)])
+        return self.proposals.weigh(self.reference, range(self.n_units), 0, units.swapaxes(0, 1))[2].T
 
     def move_to(self, draw: Draws) -> None:
         """One draw per chain."""
@@ -92,15 +93,27 @@ class Chains:
         self.tally = Tally(np.zeros((self.n_units, 2)), np.zeros((n_indices, n_indices)), np.zeros((n_directions, 2)))
         self._tallied = 0
 
+    def _sweep(self, tuning: Tuning, sweeps: int, adapt: bool) -> None:
+        order = np.argsort(-np.bincount(self.population.unit_person, tuning.n_proposals * self.costs), kind="stable")
+        counters, crew = np.zeros(N_COUNTERS, np.int64), self.proposals.crew
+        work = Work(sweeps, adapt, new_key(self.rng), order, counters, room_to_carry(self.state))
+
+        def take_part(number: int) -> None:
+            population = with_own_room(self.population) if number else self.population
+            advance(population, tuning, self.state, self.tally, work, crew[number], number == 0)
+
+        with crew.working() as threads, threads.watched():
+            threads.together(take_part, lambda: counters.put(CLOSED, 1))
+
     def advance(self, sweeps: int, adapt: bool = False, jointly: bool = True) -> None:
-        target, work, left = (self.model, self.population), self.proposals.work, sweeps
+        left = sweeps
         tuning = self.tuning if jointly else self.tuning._replace(rates=0 * self.tuning.rates)
         while left:
             if self.jumps and not self._until_jump:
                 self.jumps.jump(self.state)
                 self._until_jump = self.jump_gap
             length = 1 if self.emulated else min(left, self._until_jump) if self.jumps else left
-            advance(*target, tuning, self.state, self.tally, length, adapt, work, self.rng)
+            self._sweep(tuning, length, adapt)
             if jointly and self.emulated and self.rng.random() < self.emulated.rate:
                 self._move_on_emulator(self.emulated, adapt)
             left, self._until_jump = left - length, max(self._until_jump - length, 0)
@@ -111,10 +124,9 @@ class Chains:
         """Where a model's parts change roles only over many turns, people who are far cheaper take extra ones."""
         cheap, still = self.costs < _CHEAP, np.zeros(len(self.tuning.rates))
         only_they = self.tuning._replace(n_proposals=self.tuning.n_proposals * cheap, rates=still)
-        target, work = (self.model, self.population), self.proposals.work
         for turn in range(_TURNS if emulated.emulator.changes_roles and cheap.any() else 1):
             if turn > 0:
-                advance(*target, only_they, self.state, self.tally, _TURN_SWEEPS, adapt, work, self.rng)
+                self._sweep(only_they, _TURN_SWEEPS, adapt)
             jumps = emulated.move(self.state, self.likelihoods, adapt, self.rng)
             self.tally.jumps[:] += np.tril(jumps.T @ jumps)
 
@@ -124,7 +136,7 @@ class Chains:
 
     def room_for(self, draws: int) -> Draws:
         shapes = [self.state.population.shape[1:], (self.n_units, self.size), (), self.state.people.shape[1:]]
-        return Draws(*(np.empty((CHAINS, draws, *shape)) for shape in shapes))
+        return Draws(*(np.zeros((CHAINS, draws, *shape)) for shape in shapes))
 
     def fill(self, kept: Draws, thin: int = 1, adapt: bool = False) -> Draws:
         for draw in range(kept.population.shape[1]):
@@ -133,6 +145,17 @@ class Chains:
             for part, value in zip(kept, (vectors, units, likelihood.sum(axis=1), people), strict=True):
                 part[:, draw] = value
         return kept
+
+    @property
+    def moves(self) -> list[str]:
+        """Those that a sweep now makes."""
+        some = {
+            "whole people": len(self.population.person_sd),
+            "surrogates": len(self.tuning.surrogates.forms),
+            "delayed acceptance": self.emulated,
+            "mode jumps": self.jumps,
+        }
+        return ["proposals", "slices", "joint", *(name for name, made in some.items() if made)]
 
     @property
     def acceptance(self) -> np.ndarray:

@@ -7,6 +7,7 @@ they do not follow. Where draws show such parameters, they come straight from th
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -18,7 +19,7 @@ from catbayes.inference.mcmc.moves.resampling import redraw_people
 from catbayes.inference.mcmc.state import Draws
 from catbayes.inference.mcmc.stopping import summed_log_likelihoods
 from catbayes.inference.mcmc.target import CHAINS, Population, unit_means
-from catbayes.inference.mcmc.warm_up import WINDOWS
+from catbayes.inference.mcmc.warm_up import WINDOWS, Stage
 from catbayes.specification.correlations import correlated
 from catbayes.specification.latent_classes import LatentClasses
 
@@ -45,13 +46,16 @@ class ClassSampler:
         for index, (name, hierarchy) in enumerate(classes.hierarchies.items()):
             likelihood: Likelihood = hierarchy.likelihood
             if name in populations:
-                self.chains[index] = AdaptiveChains(likelihood, populations[name], rng)
+                self.chains[index] = AdaptiveChains(likelihood, populations[name], rng, self._busy)
                 self.chains[index].emulated = None  # its trajectories would count everybody
             else:
                 self.fixed[index] = np.bincount(hierarchy.person, summed_log_likelihoods(likelihood))
         self.follows = np.zeros((CHAINS, len(self.group)), int)
         self.frequency = np.full((CHAINS, self.group.max() + 1, len(self.fixed)), 1 / len(self.fixed))
         self._proposal = np.full(self.fixed.T.shape, 1 / len(self.fixed))
+
+    def _busy(self, _: int) -> None:
+        self.tick(0)
 
     def _evidence(self, wanted: np.ndarray, present: np.ndarray) -> np.ndarray:
         """Redraw people in the `wanted` (models, chains, people). Gives their estimated log likelihoods there."""
@@ -112,7 +116,7 @@ class ClassSampler:
         return [flat[..., a:b].reshape(*flat.shape[:2], *shape) for (a, b), shape in zip(ends, shapes, strict=True)]
 
     def room_for(self, draws: int) -> Draws:
-        population, units, people = (np.empty((CHAINS, draws, sum(map(math.prod, kind)))) for kind in self._shapes())
+        population, units, people = (np.zeros((CHAINS, draws, sum(map(math.prod, kind)))) for kind in self._shapes())
         return Draws(population, units, np.zeros((CHAINS, draws)), people)
 
     def fill(self, kept: Draws, thin: int = 1, adapt: bool = False) -> Draws:
@@ -144,9 +148,8 @@ class ClassSampler:
         evidence = self.fixed.copy()
         for index, own in self.chains.items():
             own.start()
-            (mean, sd), none = own.reference, np.empty((0, own.size))
-            units = [logsumexp(own.proposals.weigh(i, mean[i], sd, none, _FIRST_DRAWS)[1]) for i in range(own.n_units)]
-            evidence[index] = np.bincount(own.population.unit_person, np.array(units) - np.log(_FIRST_DRAWS))
+            units = logsumexp(own.proposals.weigh(own.reference, range(own.n_units), _FIRST_DRAWS)[1], axis=1)
+            evidence[index] = np.bincount(own.population.unit_person, units - np.log(_FIRST_DRAWS))
         lead = evidence - evidence.max(axis=0)
         suited = lead >= np.quantile(lead, 1 - 1 / len(lead), axis=1, keepdims=True)
         self._count(np.repeat(suited[:, None], CHAINS, axis=1))
@@ -157,11 +160,16 @@ class ClassSampler:
         self.follows = (found + self.rng.gumbel(size=found.shape)).argmax(axis=0)
         self._count(self._members(self.follows))
 
-    def warm_up(self) -> None:
-        self._begin()
-        for window, length in enumerate(WINDOWS):
-            self._adapt(self.fill(self.room_for(length), adapt=True), search=window == 2)
-        self._settle()
+    def _window(self, length: int, search: bool) -> None:
+        self._adapt(self.fill(self.room_for(length), adapt=True), search)
+
+    def plan(self) -> list[Stage]:
+        windows = [partial(self._window, length, window == 2) for window, length in enumerate(WINDOWS)]
+        return [self._begin, *windows, self._settle]
+
+    @property
+    def measured(self) -> float:
+        return max((own.measured for own in self.chains.values()), default=0.0)
 
     def retune(self, draws: Draws, thin: int) -> None:
         self._adapt(draws, search=True)

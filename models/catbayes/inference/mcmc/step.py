@@ -1,6 +1,5 @@
 """The sampler as a PyMC step method."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -53,8 +52,8 @@ class ModeStep(BlockedStep):
         self._sampler: Sampler | None = None
         self._to_values: Any = None
 
-    def warmed_up(self, tick: Callable[[int], object] = lambda iterations: None) -> Sampler:
-        sampler = Sampler(self.hierarchy.likelihood, self.population, self.rng, tick)
+    def warmed_up(self) -> Sampler:
+        sampler = Sampler(self.hierarchy.likelihood, self.population, self.rng)
         sampler.warm_up()
         return sampler
 

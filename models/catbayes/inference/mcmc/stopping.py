@@ -1,4 +1,4 @@
-"""Run warmed-up chains until they converge, or a budget of iterations runs out."""
+"""Warm chains up, and run them until they converge, or a budget of iterations runs out."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,19 +6,22 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 import xarray as xr
-from tqdm.auto import tqdm
 
 from catbayes.compiled.likelihood import Likelihood
-from catbayes.inference.convergence import diagnose, summarise_convergence
+from catbayes.errors import tell
+from catbayes.inference.convergence import POPULATION_ESS, diagnose, summarise_convergence
 from catbayes.inference.mcmc.state import Draws
 from catbayes.inference.mcmc.target import CHAINS
 from catbayes.inference.mcmc.variables import participant_variables, population_variables
-from catbayes.inference.mcmc.warm_up import Sampler
+from catbayes.inference.mcmc.warm_up import Sampler, Stage
+from catbayes.saving.checkpoints import Checkpoint
 from catbayes.specification.hierarchy import Hierarchy
+from catbayes.support.progress import Progress
 
 _ALL = ("r_hat", "ess_bulk", "ess_tail")
 _TOLERATED = 5  # a shortfall beyond this is put down to bad tuning
 _GROWTH = 0.2, 1  # the least and the most by which the chains grow between two looks
+_AT_ONCE = 20  # iterations between two chances to save
 _JUDGED = 1000  # draws per chain. Far fewer could not show convergence, however well the chains mixed
 
 
@@ -34,10 +37,11 @@ def _spaced(n: int, length: int) -> np.ndarray:
 
 
 class Chained(Protocol):
-    """Chains that have warmed up."""
-
     @property
     def iterations(self) -> int: ...
+    @property
+    def measured(self) -> float: ...
+    def plan(self) -> list[Stage]: ...
     def room_for(self, draws: int) -> Draws: ...
     def fill(self, kept: Draws, thin: int = 1) -> Draws: ...
     def retune(self, draws: Draws, thin: int) -> None: ...
@@ -51,17 +55,25 @@ class Naming(NamedTuple):
     natural: list[str]  # the participants' variables whose effective sample sizes are wanted
 
 
+def naming_of(hierarchy: Hierarchy) -> Naming:
+    population, participants = (partial(own, hierarchy) for own in (population_variables, participant_variables))
+    return Naming(population, participants, [effect.name for effect in hierarchy.effects])
+
+
 class _Record:
     """Evenly spaced draws, never more than twice as many as wanted."""
 
     def __init__(self, sampler: Chained, wanted: int) -> None:
-        self.sampler, self.wanted, self.thin, self.length = sampler, wanted, 1, 0
+        self.sampler, self.wanted, self.thin, self.length, self.owed = sampler, wanted, 1, 0, 0
         self.draws = sampler.room_for(2 * wanted)
 
-    def extend(self, count: int) -> None:
-        count = min(count, 2 * self.wanted - self.length)
+    def ask(self, count: int) -> None:
+        self.owed = min(count, 2 * self.wanted - self.length)
+
+    def extend(self) -> None:
+        count = min(self.owed, max(_AT_ONCE // self.thin, 1))
         self.sampler.fill(Draws(*(part[:, self.length : self.length + count] for part in self.draws)), self.thin)
-        self.length += count
+        self.length, self.owed = self.length + count, self.owed - count
         if self.length == 2 * self.wanted:
             for chain in (chain for part in self.draws for chain in part):
                 chain[: self.wanted] = chain[1::2]
@@ -75,49 +87,96 @@ class _Record:
         return part[:, _spaced(min(self.wanted, self.length), self.length)]
 
 
-def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, max_iterations: int, bar: tqdm) -> Run:
-    population, participants = (partial(own, hierarchy) for own in (population_variables, participant_variables))
-    naming = Naming(population, participants, [effect.name for effect in hierarchy.effects])
-    return run_until_converged(sampler, naming, draws, max_iterations, bar)
+class Sampled[Kind: Chained]:
+    """Chains on their way to convergence, which can be saved between any two steps.
 
+    The transition never changes during the kept draws. When they mix badly, they become more warm-up.
+    """
 
-def run_until_converged(sampler: Chained, naming: Naming, draws: int, max_iterations: int, bar: tqdm) -> Run:
-    """The transition never changes during the kept draws. When they mix badly, they become more warm-up."""
-    judged = max(draws, _JUDGED)
-    record, patience = _Record(sampler, judged), 2 * judged
-    tolerated = _TOLERATED
-    record.extend(max(draws, min(judged, max_iterations - sampler.iterations)))
-    while True:
-        left = (max_iterations - sampler.iterations) // record.thin
+    def __init__(self, sampler: Kind, draws: int, max_iterations: int) -> None:
+        self.sampler, self.draws, self.max_iterations = sampler, draws, max_iterations
+        self.stages, self.record = [*sampler.plan(), self._begin], _Record(sampler, max(draws, _JUDGED))
+        self.patience, self.tolerated = 2 * self.record.wanted, _TOLERATED
+        self.expected = 0.0  # the iterations that the kept draws will span
+
+    def _begin(self) -> None:
+        self.record.ask(max(self.draws, min(self.record.wanted, self.max_iterations - self.sampler.iterations)))
+        self.expected = POPULATION_ESS / CHAINS * self.sampler.measured
+
+    def finish(self, naming: Naming, progress: Progress, pause: Callable[[], object] = lambda: None) -> Run:
+        record, progress.count = self.record, self.sampler.iterations
+        progress.begin("warming up")
+        while self.stages:
+            self.stages.pop(0)()
+            pause()
+        progress.begin("sampling")
+        while True:
+            more = min(self.expected - record.iterations, self.max_iterations - self.sampler.iterations)
+            progress.expect(max(more, record.owed * record.thin))
+            while record.owed:
+                record.extend()
+                pause()
+            if run := self._look(naming):
+                return run
+
+    def _look(self, naming: Naming) -> Run | None:
+        """Either end the run, or decide how it goes on."""
+        record, sampler = self.record, self.sampler
+        left = (self.max_iterations - sampler.iterations) // record.thin
         posterior = naming.population(record.kept(record.draws.population))
         diagnostics = diagnose(posterior, _ALL)
         shortfall = summarise_convergence(diagnostics).shortfall
         # Diagnosing every participant costs as much as hundreds of iterations, so it waits its turn.
-        if shortfall <= 1 or left <= 0 or record.iterations >= patience:
-            own = (record.kept(part) for part in (record.draws.units, record.draws.people))
-            participants = naming.participants(posterior, *own)
+        if shortfall <= 1 or left <= 0 or record.iterations >= self.patience:
+            participants = naming.participants(posterior, *map(record.kept, (record.draws.units, record.draws.people)))
             rhat = diagnose(participants, _ALL[:1])
             shortfall = summarise_convergence(diagnostics.merge(rhat, join="outer")).shortfall
             if shortfall <= 1 or left <= 0:
                 ess = diagnose(participants[naming.natural], _ALL[1:2])
                 diagnostics = xr.merge([diagnostics, rhat, ess], join="outer", compat="no_conflicts")
-                total, posterior = record.kept(record.draws.log_likelihood), posterior.merge(participants)
-                diagnostics.attrs["draws"] = total.shape[1]
-                if draws < total.shape[1]:
-                    chosen = _spaced(draws, total.shape[1])
-                    total, posterior = total[:, chosen], posterior.isel(draw=chosen).assign_coords(draw=range(draws))
-                return Run(posterior, diagnostics, total, record.iterations)
+                return self._result(posterior.merge(participants), diagnostics)
             del participants
-        bar.total = min(max_iterations, sampler.iterations + int(record.iterations * np.clip(shortfall - 1, 0.25, 4)))
-        if record.iterations >= patience:
-            patience *= 2
-            if shortfall > tolerated and sampler.iterations < max_iterations // 2:
+        self.expected = record.iterations * np.clip(shortfall, 1.25, 10)
+        record.ask(min(left, int(record.length * np.clip((shortfall - 1) / 4, *_GROWTH)) + 1))
+        if record.iterations >= self.patience:
+            self.patience *= 2
+            if shortfall > self.tolerated and sampler.iterations < self.max_iterations // 2:
                 sampler.retune(Draws(*map(record.kept, record.draws)), record.thin)
-                tolerated = 3 * _TOLERATED  # slowness alone gains little from another try
+                self.tolerated = 3 * _TOLERATED  # slowness alone gains little from another try
                 record.thin, record.length = max(record.thin // 2, 1), 0
-                record.extend(judged)
-                continue
-        record.extend(min(left, int(record.length * np.clip((shortfall - 1) / 4, *_GROWTH)) + 1))
+                record.ask(record.wanted)
+        return None
+
+    def _result(self, posterior: xr.Dataset, diagnostics: xr.Dataset) -> Run:
+        total = self.record.kept(self.record.draws.log_likelihood)
+        diagnostics.attrs["draws"] = total.shape[1]
+        if self.draws < total.shape[1]:
+            chosen = _spaced(self.draws, total.shape[1])
+            total, posterior = total[:, chosen], posterior.isel(draw=chosen).assign_coords(draw=range(self.draws))
+        return Run(posterior, diagnostics, total, self.record.iterations)
+
+
+def sample_until_converged(sampler: Sampler, hierarchy: Hierarchy, draws: int, max_iterations: int) -> Run:
+    return Sampled(sampler, draws, max_iterations).finish(naming_of(hierarchy), Progress())
+
+
+def resumably[Kind: Chained](
+    fresh: Sampled[Kind],
+    naming: Naming,
+    progress: Progress,
+    checkpoint: Checkpoint | None,
+    likelihoods: list[Likelihood],
+) -> tuple[Run, Kind]:
+    """Finish the checkpoint's chains, or else these. Also gives whichever it was."""
+    if checkpoint is None:
+        return fresh.finish(naming, progress), fresh.sampler
+    outside, failures = [progress, *likelihoods], [own.failures for own in likelihoods]
+    chains, saved = checkpoint.load(outside) or (fresh, failures)
+    if chains is not fresh:
+        tell(f"{progress.name}: going on from iteration {chains.sampler.iterations:,}.")
+    for own, earlier in zip(failures, saved, strict=True):
+        own[:] = earlier
+    return chains.finish(naming, progress, partial(checkpoint.save_if_due, (chains, failures), outside)), chains.sampler
 
 
 def run_without_parameters(hierarchy: Hierarchy, draws: int) -> Run:

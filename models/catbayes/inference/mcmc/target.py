@@ -27,6 +27,7 @@ class Population(NamedTuple):
 
     predictors: np.ndarray  # (units, coefficients)
     coordinate_coefficients: np.ndarray  # where each coordinate's coefficients start
+    spans: np.ndarray  # (units, coordinates, 2): the first and the end of the predictors that are not zero
     coordinate_sd: np.ndarray  # for each coordinate, the index in the vector of the SD that its units have
     person_sd: np.ndarray  # the same for the effects that a person's units share; empty if there are none
     unit_person: np.ndarray
@@ -34,6 +35,7 @@ class Population(NamedTuple):
     members: np.ndarray
     weights: np.ndarray  # the coordinates of any weights over features that sum to one
     axes: np.ndarray  # (coefficients, coefficients): rows are directions that the design makes independent
+    axis_spans: np.ndarray  # (coefficients, 2): the same for each axis
     unit_group: np.ndarray  # each unit's condition
     index_group: np.ndarray  # (vector,): the only condition that an entry affects, or SHARED
     counted: np.ndarray  # (chains, people): who belongs to it. In a mixture of models, that changes as the chains run
@@ -125,6 +127,12 @@ def _axes(predictors: np.ndarray, person: np.ndarray | None) -> np.ndarray:
     return scipy.linalg.eigh(totals.T @ totals, products + np.diag(1e-9 * np.diag(products) + 1e-300))[1].T
 
 
+def _spans(rows: np.ndarray) -> np.ndarray:
+    """With many conditions, most of a row is zero."""
+    used = rows != 0
+    return np.column_stack([used.argmax(axis=1), rows.shape[1] - used[:, ::-1].argmax(axis=1)])
+
+
 def _people(person: np.ndarray) -> dict[str, np.ndarray]:
     starts = np.append(0, np.cumsum(np.bincount(person)))
     members, counted = np.argsort(person, kind="stable"), np.ones((CHAINS, len(starts) - 1), bool)
@@ -134,6 +142,11 @@ def _people(person: np.ndarray) -> dict[str, np.ndarray]:
 def first_units(population: Population, n: int) -> Population:
     """The same population, without the people who come after these units."""
     return population._replace(predictors=population.predictors[:n], **_people(population.unit_person[:n]))
+
+
+def with_own_room(population: Population) -> Population:
+    """For another thread."""
+    return population._replace(copulas=np.empty_like(population.copulas))
 
 
 def population_of(model: "CategoryModel") -> Population:
@@ -167,20 +180,22 @@ def population_of(model: "CategoryModel") -> Population:
     predictors = np.ascontiguousarray(np.pad(np.hstack(matrices), [(0, 0), (0, len(hierarchy.partials))]))
     condition = np.unique(hierarchy.units["condition"], return_inverse=True)[1]
     weights = [hierarchy.coordinates[e.name] for e in hierarchy.effects if e.weighs_features and not e.shared]
-    axes = [*(_axes(own, person) for own in matrices), np.eye(len(hierarchy.partials))]
+    axes = scipy.linalg.block_diag(*(_axes(own, person) for own in matrices), np.eye(len(hierarchy.partials)))
     n_correlated = len(hierarchy.correlated)
     population = Population(
         predictors=predictors,
         coordinate_coefficients=starts,
+        spans=np.stack([start + _spans(own) for start, own in zip(starts, matrices, strict=False)], axis=1),
         coordinate_sd=np.array([where[sd_names(hierarchy, e)[-1]].item() for e in of_coordinate]),
         person_sd=np.array([where[f"{e.name}_sd"].item() for e in of_coordinate if hierarchy.person_effects], int),
         **_people(hierarchy.person),
         weights=np.r_[weights[0] if weights else slice(0)],
-        axes=np.ascontiguousarray(scipy.linalg.block_diag(*axes)),
+        axes=np.ascontiguousarray(axes),
+        axis_spans=_spans(axes),
         unit_group=condition,
         index_group=_index_groups(predictors, condition, person, size),
         correlated=np.array([hierarchy.coordinates[name].start for name in hierarchy.correlated], int),
-        copulas=np.zeros((3 * CHAINS, n_correlated + 2, max(n_correlated, 1))),
+        copulas=np.zeros((3 * CHAINS + 1, n_correlated + 2, max(n_correlated, 1))),
         usual_sd=np.array([effect.spread for effect in of_coordinate]),
         prior_centre=prior_centre,
         prior_pieces=prior_pieces,

@@ -3,13 +3,13 @@
 import numpy as np
 
 from catbayes.compiled.likelihood import Likelihood
+from catbayes.inference.mcmc.crew import MOVE_PRODUCTS
 from catbayes.inference.mcmc.proposals.directions import Directions
 from catbayes.inference.mcmc.proposals.fitting import Reference
 from catbayes.inference.mcmc.state import Draws
 from catbayes.inference.mcmc.target import CHAINS, Population, total_sds, unit_means
 
 MOST_PROPOSALS = 64
-MOVE_PRODUCTS = 100_000  # multiplications that take about as long as the rest of a move
 SHORTEST_TIME = 4  # the participants' own moves mix no faster, whatever the joint moves do
 
 

@@ -1,9 +1,12 @@
 """Warm the chains up: tune them, look for further modes of the population, and prepare to cross between those."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import compress
 
 import numpy as np
 
+from catbayes.compiled.losses import COUNT
 from catbayes.inference.mcmc.adaptation import AdaptiveChains
 from catbayes.inference.mcmc.basin_hopping import Basin, basin_of, dwell, find_modes, hop_from, nearest
 from catbayes.inference.mcmc.moves.mode_jumps import Mode, ModeJumps
@@ -17,6 +20,8 @@ _NEGLIGIBLE, _LIGHT = 2e-4, 0.01  # shares of the posterior
 _HOPELESS = 0.005  # jumps that are accepted less often than this are not worth their cost
 _JUMP_SHARE, _SHORTEST_GAP = 0.7, 3  # what jumps may cost beside the sweeps, and the fewest sweeps between two
 
+type Stage = Callable[[], None]  # of warm-up, which can be saved after each
+
 
 class Sampler(AdaptiveChains):
     """Only `warm_up` and `retune` change the transition."""
@@ -25,20 +30,39 @@ class Sampler(AdaptiveChains):
     _explored: tuple[Basin, ...] = ()  # those, or the only one
     _abandoned: tuple[Basin, ...] = ()
 
+    def plan(self) -> list[Stage]:
+        windows = [partial(self._window, length, window in (1, 2)) for window, length in enumerate(WINDOWS)]
+        return [self._begin, *windows, self._find_pace, self._hop, self._explore_ends]
+
     def warm_up(self) -> None:
+        for stage in self.plan():
+            stage()
+
+    def _begin(self) -> None:
         self.start()
         self._broad = self.proposals.copy()
         self.advance(10)
-        for window, length in enumerate(WINDOWS):
-            self._new_tally()
-            self.adapt(draws := self.fill(self.room_for(length), adapt=True), search=window in (1, 2))
-        # Directions that are slow beside the window were measured badly, so look again for longer.
-        while self.pace < _SLOWEST_PACE and self.pace * length < _WINDOW_TIMES * self.measured:
+
+    def _window(self, length: int, search: bool = False) -> None:
+        self._new_tally()
+        self._latest = self.fill(self.room_for(length), self.pace, adapt=True)
+        self.adapt(self._latest, search)
+
+    def _find_pace(self) -> None:
+        """Directions that are slow beside the window were measured badly, so look again for longer."""
+        while self.pace < _SLOWEST_PACE and self.pace * WINDOWS[-1] < _WINDOW_TIMES * self.measured:
             self.pace *= 2
-            self.adapt(draws := self.fill(self.room_for(length), self.pace, adapt=True))
+            self._window(WINDOWS[-1])
         self.settle()
-        known = [basin_of(self.twin(self.proposals), draws)]
-        self._explore(known, draws, hop_from(known[0], self._broad))
+
+    def _hop(self) -> None:
+        self._explored = (basin_of(self.twin(self.proposals), self._latest),)
+        self._ends = hop_from(self._explored[0], self._broad)
+
+    def _explore_ends(self) -> None:
+        self._explore(list(self._explored), self._latest, self._ends)
+        del self._latest, self._ends
+        self.proposals.crew.likelihood.failures[COUNT] = 0  # the search goes where the posterior does not
 
     def retune(self, draws: Draws, thin: int) -> None:
         """Learn from draws that mixed badly, which must then be discarded. They are `thin` sweeps apart."""

@@ -9,7 +9,9 @@ from math import cosh, log, tanh
 import numpy as np
 
 from catbayes.compiled.jit import hot, inline
-from catbayes.inference.mcmc.target import Population
+from catbayes.inference.mcmc.target import CHAINS, Population
+
+SPARE = 3 * CHAINS  # the slot after those of the chains and of their candidates
 
 
 @inline

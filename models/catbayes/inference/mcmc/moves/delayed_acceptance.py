@@ -15,11 +15,11 @@ from catbayes.compiled.jit import entry, hot, inline
 from catbayes.compiled.likelihood import Emulator, Likelihood
 from catbayes.compiled.pointers import Routine, call
 from catbayes.compiled.simd import at, short_loop
+from catbayes.inference.mcmc.crew import MOVE_PRODUCTS
 from catbayes.inference.mcmc.moves.population import log_prior
 from catbayes.inference.mcmc.proposals.surrogates import needs_surrogates
 from catbayes.inference.mcmc.state import State
 from catbayes.inference.mcmc.target import CHAINS, Population, indices_of, unit_means
-from catbayes.inference.mcmc.tuning import MOVE_PRODUCTS
 
 EMULATOR_PASSES = 2  # what these moves may cost per sweep
 _TRAJECTORIES, _MOST_STEPS = 4, 130

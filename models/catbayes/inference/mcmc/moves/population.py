@@ -4,12 +4,15 @@ from math import inf, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from catbayes.compiled.jit import helper, hot, inline
 from catbayes.compiled.simd import at, short_loop
 from catbayes.inference.mcmc.moves.copula import between_sd, correlates_people, find_copula, log_density_of
 from catbayes.inference.mcmc.state import State
 from catbayes.inference.mcmc.target import CHAINS, Population
+
+_NESTED_STEPS = 16
 
 
 @inline
@@ -29,7 +32,7 @@ def log_prior(population: Population, index: int, x: float) -> float:
 def unit_population(population: Population, vector: np.ndarray, unit: int, mean: np.ndarray, sd: np.ndarray) -> None:
     for i in range(len(mean)):
         total = 0.0
-        for j in range(population.coordinate_coefficients[i], population.coordinate_coefficients[i + 1]):
+        for j in range(population.spans[unit, i, 0], population.spans[unit, i, 1]):
             short_loop()
             total += at(population.predictors, unit * len(population.axes) + j) * at(vector, j)
         mean[i], sd[i] = total, vector[population.coordinate_sd[i]]
@@ -56,6 +59,12 @@ def draw_effect(
     return variance * residuals / vector[population.coordinate_sd[i]] ** 2 + sqrt(variance) * rng.standard_normal()
 
 
+@njit(inline="always")  # a hot function cannot return an array
+def members_of(population: Population, person: int) -> np.ndarray:
+    """The person's units."""
+    return population.members[population.person_starts[person] : population.person_starts[person + 1]]
+
+
 @inline
 def _summed(population: Population, person: int, values: np.ndarray) -> tuple[int, float]:
     """How many units the person has, and the sum of their values."""
@@ -70,12 +79,21 @@ class PopulationScratch(NamedTuple):
     rows: np.ndarray  # (5, at least as many as the units, and as the vector's entries)
     deviations: np.ndarray  # (people, correlated coordinates)
     products: np.ndarray  # their summed products
+    sums: np.ndarray  # see `_nested_density`
+    totals: np.ndarray  # (people, coordinates): their units' summed residuals
 
 
 @helper
-def population_scratch(population: Population) -> PopulationScratch:
+def population_scratch(population: Population, members: int) -> PopulationScratch:
     n, longest = len(population.correlated), max(len(population.predictors), len(population.prior_pieces))
-    return PopulationScratch(np.empty((5, longest)), np.empty((len(population.person_starts) - 1, n)), np.empty((n, n)))
+    n_people, size = len(population.person_starts) - 1, len(population.person_sd)
+    return PopulationScratch(
+        np.empty((5, longest)),
+        np.empty((n_people, n)),
+        np.empty((n, n)),
+        np.empty((members + 1, 2)),
+        np.empty((n_people, size)),
+    )
 
 
 @inline
@@ -94,7 +112,7 @@ def _conditional(
         vector[index] = old
         return total + log_prior(population, index, new) + step * is_sd
     total = step * (a - 0.5 * b * step)
-    for j in range(len(population.axes)):
+    for j in range(population.axis_spans[index, 0], population.axis_spans[index, 1]):
         if at(population.axes, index * len(population.axes) + j) != 0:
             total += log_prior(population, j, vector[j] + step * population.axes[index, j])
     return total
@@ -124,9 +142,9 @@ def _slice(
 
 
 @inline
-def _residual(population: Population, vector: np.ndarray, units: np.ndarray, unit: int, i: int) -> float:
+def residual(population: Population, vector: np.ndarray, units: np.ndarray, unit: int, i: int) -> float:
     total = units[unit, i]
-    for j in range(population.coordinate_coefficients[i], population.coordinate_coefficients[i + 1]):
+    for j in range(population.spans[unit, i, 0], population.spans[unit, i, 1]):
         short_loop()
         total -= at(population.predictors, unit * len(population.axes) + j) * at(vector, j)
     return total
@@ -143,7 +161,7 @@ def _find_deviations(population: Population, state: State, chain: int, scratch: 
             elif correlates_people(population):
                 deviations[person, k] = state.people[chain, person, i]
             else:
-                deviations[person, k] = _residual(population, vector, units, person, i)
+                deviations[person, k] = residual(population, vector, units, person, i)
         for other in range(k + 1):
             total = 0.0
             for person in range(len(deviations)):
@@ -190,29 +208,29 @@ def _update_means(
         state.units.shape[1],
     )
     rows, person_of = scratch.rows, population.unit_person
-    residual, along, squares, n_residuals, expected = rows[0], rows[1], rows[2], rows[3], rows[4]
+    gaps, along, squares, n_residuals, expected = rows[0], rows[1], rows[2], rows[3], rows[4]
     first, stop = population.coordinate_coefficients[i], population.coordinate_coefficients[i + 1]
     between, sd_index = between_sd(population, i), population.coordinate_sd[i]
     whole_sd = vector[between]
     vector[between] *= _given_the_rest(population, state, chain, i, scratch)
     precision = 1 / vector[sd_index] ** 2
     for unit in range(n_units):
-        own = _residual(population, vector, state.units[chain], unit, i) - expected[person_of[unit]]
-        residual[unit] = own if counted[person_of[unit]] else 0.0
+        own = residual(population, vector, state.units[chain], unit, i) - expected[person_of[unit]]
+        gaps[unit] = own if counted[person_of[unit]] else 0.0
     for axis in range(first, stop):
         slope = curvature = 0.0
         for unit in range(n_units):
             own = 0.0
-            for j in range(first, stop):
+            for j in range(population.axis_spans[axis, 0], population.axis_spans[axis, 1]):
                 short_loop()
                 own += at(population.predictors, unit * len(population.axes) + j) * population.axes[axis, j]
             along[unit] = own * counted[person_of[unit]]
-            slope += along[unit] * residual[unit] * precision
+            slope += along[unit] * gaps[unit] * precision
             curvature += along[unit] ** 2 * precision
         for person in range(len(people)):
             n, together = _summed(population, person, along)
             absorbed = together * effect_variance(population, vector, i, n) * precision**2
-            slope -= absorbed * _summed(population, person, residual)[1]
+            slope -= absorbed * _summed(population, person, gaps)[1]
             curvature -= absorbed * together
         step = _slice(
             population, vector, axis, slope, curvature, scratch.products, 12 / sqrt(abs(curvature) + 1e-12), rng
@@ -220,20 +238,73 @@ def _update_means(
         for j in range(first, stop):
             vector[j] += step * population.axes[axis, j]
         for unit in range(n_units):
-            residual[unit] -= step * along[unit]
+            gaps[unit] -= step * along[unit]
     for person in range(len(population.person_starts) - 1):
         if not counted[person]:
             continue
-        n, total = _summed(population, person, residual)
+        n, total = _summed(population, person, gaps)
         shared = draw_effect(population, vector, i, n, total, rng) if len(people) else 0.0
         if len(people):
             people[person, i] = shared + expected[person]
             squares[between] += people[person, i] ** 2
             n_residuals[between] += 1
         for j in range(population.person_starts[person], population.person_starts[person + 1]):
-            squares[sd_index] += (residual[population.members[j]] - shared) ** 2
+            squares[sd_index] += (gaps[population.members[j]] - shared) ** 2
         n_residuals[sd_index] += n
     vector[between] = whole_sd
+
+
+@inline
+def _nested_density(population: Population, i: int, between: float, within: float, sums: np.ndarray) -> float:
+    """Of an analysis of variance. `sums` has counts and sums of squares: within people, and then of the means of
+    people with one unit, two units and so on."""
+    total = log_prior(population, population.person_sd[i], between) + log_prior(
+        population, population.coordinate_sd[i], within
+    )
+    for n in range(len(sums)):
+        variance = within**2 + n * between**2
+        total -= 0.5 * (sums[n, 0] * log(variance) + sums[n, 1] / variance)
+    return total
+
+
+@hot
+def _update_nested_sds(
+    population: Population,
+    state: State,
+    chain: int,
+    first: int,
+    stop: int,
+    scratch: PopulationScratch,
+    rng: np.random.Generator,
+) -> None:
+    """The two SDs of these coordinates, with the people's effects integrated out. Given those effects, a small SD
+    between people could hardly move."""
+    vector, sums, totals, count, squares = state.population[chain], scratch.sums, scratch.totals, 0.0, 0.0
+    for n in range(len(sums)):
+        sums[n, 0] = sums[n, 1] = 0.0
+    for person in range(len(totals)):
+        members = members_of(population, person)
+        for i in range(first, stop if population.counted[chain, person] else first):
+            total = own = 0.0
+            for unit in members:
+                gap = residual(population, vector, state.units[chain], unit, i)
+                total, own = total + gap, own + gap * gap
+            n, totals[person, i], count, squares = len(members), total, count + len(members), squares + own
+            sums[0, 0], sums[0, 1] = sums[0, 0] + n - 1, sums[0, 1] + own - total**2 / n
+            sums[n, 0], sums[n, 1] = sums[n, 0] + 1, sums[n, 1] + total**2 / n
+    between, within = vector[population.person_sd[first]], vector[population.coordinate_sd[first]]
+    here = _nested_density(population, first, between, within, sums)
+    for step in range(_NESTED_STEPS if count else 0):
+        change = sqrt(squares / count) * count ** (-0.6 * rng.random()) * rng.standard_normal()
+        new = (abs(between + change), within) if step % 2 else (between, abs(within + change))
+        there = _nested_density(population, first, new[0], new[1], sums)
+        if there - here > -rng.standard_exponential():
+            here, (between, within) = there, new
+    vector[population.person_sd[first]], vector[population.coordinate_sd[first]] = between, within
+    for person in range(len(totals)):
+        n = len(members_of(population, person))
+        for i in range(first, stop if population.counted[chain, person] else first):
+            state.people[chain, person, i] = draw_effect(population, vector, i, n, totals[person, i], rng)
 
 
 @hot
@@ -254,6 +325,16 @@ def update_population(
         count = n_residuals[index]
         step = _slice(population, vector, index, count, squares[index], scratch.products, 10 / sqrt(max(count, 1)), rng)
         vector[index] = vector[index] * np.exp(step) if index >= len(population.axes) else vector[index] + step
+    size = len(population.person_sd)
+    first = 0 * size  # a literal would have the move compiled twice
+    for i in range(size):
+        if i == size - 1 or population.person_sd[i + 1] != population.person_sd[i]:
+            independent = True
+            for own in population.correlated:
+                independent &= own != i
+            if independent:
+                _update_nested_sds(population, state, chain, first, i + 1, scratch, rng)
+            first = i + 1
 
 
 @hot
@@ -265,18 +346,17 @@ def log_priors(population: Population, vector: np.ndarray) -> float:
 
 
 @hot
-def log_hyperprior(population: Population, vector: np.ndarray, chain: int) -> float:
-    """The priors, and the log SDs that `log_population` leaves out."""
-    total, n_units, n_people = log_priors(population, vector), 0, 0
+def log_scales(population: Population, vector: np.ndarray, chain: int) -> float:
+    """The log SDs that `log_population` leaves out."""
+    total, n_units, n_people = 0.0, 0, 0
     for person in range(len(population.person_starts) - 1):
         if population.counted[chain, person]:
             n_units += population.person_starts[person + 1] - population.person_starts[person]
             n_people += 1
-    if total > -inf:
-        for index in population.coordinate_sd:
-            total -= n_units * log(vector[index])
-        for index in population.person_sd:
-            total -= n_people * log(vector[index])
+    for index in population.coordinate_sd:
+        total -= n_units * log(vector[index])
+    for index in population.person_sd:
+        total -= n_people * log(vector[index])
     return total
 
 

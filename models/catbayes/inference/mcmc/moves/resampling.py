@@ -12,8 +12,15 @@ import numpy as np
 from catbayes.compiled.jit import entry, helper, hot
 from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
 from catbayes.compiled.vector_math import WIDTH
-from catbayes.inference.mcmc.moves.copula import find_copula, log_copula
-from catbayes.inference.mcmc.moves.population import draw_effect, effect_variance, log_priors, unit_population
+from catbayes.inference.mcmc.crew import Hand
+from catbayes.inference.mcmc.moves.copula import SPARE, find_copula, log_copula
+from catbayes.inference.mcmc.moves.population import (
+    draw_effect,
+    effect_variance,
+    log_priors,
+    members_of,
+    unit_population,
+)
 from catbayes.inference.mcmc.proposals.fitting import Proposals
 from catbayes.inference.mcmc.proposals.mixture import (
     Components,
@@ -26,9 +33,10 @@ from catbayes.inference.mcmc.proposals.mixture import (
     propose,
 )
 from catbayes.inference.mcmc.state import State
-from catbayes.inference.mcmc.target import Population
+from catbayes.inference.mcmc.target import Population, with_own_room
 
 _EVEN_SHARE = 0.15
+_PART = 50_000_000  # multiplications that are worth a call from another thread
 
 
 class Particles(NamedTuple):
@@ -83,10 +91,10 @@ def redraw_person(
 ) -> float:
     """Gives the log of the draws' mean weight. If `keep`, the present state is one of them, which makes this an
     exact move. Otherwise the mean is an unbiased estimate of the person's likelihood."""
-    members = population.members[population.person_starts[person] : population.person_starts[person + 1]]
+    members = members_of(population, person)
     vector, size, total = state.population[chain], model.n_coordinates, -inf
     centre, spread, mean, sd = space.moments[0], space.moments[1], space.moments[2], space.moments[3]
-    find_copula(population, vector, np.int64(0))
+    find_copula(population, vector, np.int64(SPARE))
     for batch in range(batches):
         for lane in range(WIDTH):
             space.weights[lane] = 0.0
@@ -124,7 +132,7 @@ def redraw_person(
                     effect[i] = state.people[chain, person, i]
             if len(population.correlated):
                 own = effect if len(population.person_sd) else space.units[0, lane]
-                weight += log_copula(population, np.int64(0), vector, own, centre)
+                weight += log_copula(population, np.int64(SPARE), vector, own, centre)
             if weight > -inf:
                 total = max(total, weight) + log(1 + exp(-abs(total - weight)))
             if rng.random() < exp(weight - total):
@@ -141,26 +149,38 @@ def redraw_person(
 
 @entry
 def _redraw_people(
-    model: CompiledModel,
+    hand: Hand,
     population: Population,
     components: Components,
     state: State,
+    people: np.ndarray,
     batches: np.ndarray,
     keep: np.ndarray,
-    work: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
+    found: np.ndarray,
+) -> None:
     space = particle_space(components, most_members(population))
-    priors, found = np.empty(len(state.population)), np.zeros(batches.shape)
-    for chain in range(len(priors)):
-        priors[chain] = log_priors(population, state.population[chain])
-        for person in range(batches.shape[1]):
-            n, kept = batches[chain, person], keep[chain, person]
-            if n and priors[chain] > -inf:
+    for person in people:
+        for chain in range(len(found)):
+            n = batches[chain, person]
+            if n:
                 found[chain, person] = redraw_person(
-                    model, population, components, state, chain, person, n, kept, space, work, rng
+                    hand.model,
+                    population,
+                    components,
+                    state,
+                    chain,
+                    person,
+                    n,
+                    keep[chain, person],
+                    space,
+                    hand.work,
+                    hand.rng,
                 )
-    return priors, found
+
+
+@entry
+def _log_priors(population: Population, vector: np.ndarray) -> float:
+    return log_priors(population, vector)
 
 
 def redraw_people(
@@ -170,8 +190,15 @@ def redraw_people(
 
     Gives each chain's log prior, and its log likelihood of each person. A chain outside the prior is left alone.
     """
-    shape = len(state.population), len(population.person_starts) - 1
-    each = np.full(shape, batches, int), np.full(shape, keep, bool)
-    return _redraw_people(
-        proposals.model, population, proposals.components, state, *each, proposals.work, proposals.rng
-    )
+    priors = np.array([_log_priors(population, vector) for vector in state.population])
+    found = np.zeros((len(priors), len(population.person_starts) - 1))
+    each = np.full(found.shape, batches, int) * (priors[:, None] > -inf), np.full(found.shape, keep, bool)
+
+    def redraw(hand: Hand, people: np.ndarray) -> None:
+        _redraw_people(hand, with_own_room(population), proposals.components, state, people, *each, found)
+
+    work = each[0].sum(axis=0) @ np.bincount(population.unit_person, proposals.products)
+    n_parts = int(np.clip(work // _PART, 1, found.shape[1]))
+    parts = (np.arange(first, found.shape[1], n_parts) for first in range(n_parts))
+    proposals.crew.map(redraw, parts, proposals.rng)
+    return priors, found

@@ -11,10 +11,11 @@ import numpy as np
 
 from catbayes.compiled.jit import helper, hot, inline
 from catbayes.compiled.losses import CompiledModel, batch_log_likelihood
-from catbayes.compiled.simd import Number, Numbers, after, at, in_pairs, lanes, numbers, short_loop
+from catbayes.compiled.simd import Number, Numbers, after, aligned, at, in_pairs, lanes, numbers, short_loop
 from catbayes.compiled.vector_math import WIDTH
 from catbayes.inference.mcmc.moves.acceptance import choose_candidate
 from catbayes.inference.mcmc.moves.copula import correlates_people, correlates_units, find_copula, log_copula
+from catbayes.inference.mcmc.moves.population import members_of
 from catbayes.inference.mcmc.proposals.mixture import (
     Components,
     aligned_rows,
@@ -24,47 +25,59 @@ from catbayes.inference.mcmc.proposals.mixture import (
     whiten,
 )
 from catbayes.inference.mcmc.state import State
-from catbayes.inference.mcmc.target import CHAINS, SHARED, Population
+from catbayes.inference.mcmc.target import CHAINS, Population
 
-# Log densities: of each lane's candidate population, of what is carried to it, and of the lane's present state.
-PRIOR, CARRIED, PRESENT = range(3)
-_EARLIER = 2
+CARRIED, PRESENT = range(2)  # log densities: of what is carried to a lane's candidate, and of its present state
+STAYS, FOLLOWS, RIGID = range(3)  # a rigid unit keeps its z scores, whatever its components say
 _BEFORE, _AFTER = 0, 2  # the rows of a mean; its SD's is the next
 
 
-class Carrying(NamedTuple):
-    """Room for two candidates per chain. A `member` is one of a person's units; after them comes their effect."""
+class Carried(NamedTuple):
+    """A move with two candidates per chain. All threads share it."""
 
     candidates: np.ndarray  # (lanes, vector)
+    how: np.ndarray  # (units,)
+    densities: np.ndarray  # (units, 2, lanes). A person's first unit also has those of their effect
+    units: np.ndarray  # (units, lanes, coordinates): where they were carried
+    likelihood: np.ndarray  # (units, 1, lanes)
+    people: np.ndarray  # (people, lanes, coordinates)
+
+
+def room_to_carry(state: State) -> Carried:
+    _, n_units, size = state.units.shape
+    return Carried(
+        np.empty((WIDTH, state.population.shape[1])),
+        np.empty(n_units, int),
+        aligned(n_units, 2, WIDTH),
+        np.empty((n_units, WIDTH, size)),
+        aligned(n_units, 1, WIDTH),
+        np.empty((state.people.shape[1], WIDTH, size)),
+    )
+
+
+class Carrying(NamedTuple):
+    """One thread's room. A `member` is one of a person's units; after them comes their effect."""
+
     vectors: np.ndarray  # (2, vector, lanes): the present populations and the candidates
-    densities: np.ndarray  # (5, lanes): those three, and the last two as they were before this person
     moments: np.ndarray  # (members + 1, 4, coordinates, lanes): means and SDs, before and after
     component: np.ndarray  # (members + 2, entries, lanes): a precision and a shift. The effect's are before and after
     room: np.ndarray  # for a factor, a centre, the factor's inverse and a column
     picked: np.ndarray  # (members, chains)
     shares: np.ndarray  # (components, lanes)
     effect: np.ndarray  # (2, coordinates, lanes): the person's, before and after
-    units: np.ndarray  # (units, lanes, coordinates): where they were carried
-    likelihood: np.ndarray  # (units, 1, lanes)
-    people: np.ndarray  # (people, lanes, coordinates)
 
 
 @helper
 def carrying_space(components: Components, state: State, members: int) -> Carrying:
-    n_units, banks, size, _ = components.shift.shape
+    _, banks, size, _ = components.shift.shape
     return Carrying(
-        np.empty((WIDTH, state.population.shape[1])),
         aligned_rows(2, state.population.shape[1]),
-        aligned_rows(1, 5)[0],
         aligned_rows(members + 1, 4 * size).reshape(members + 1, 4, size, WIDTH),
         aligned_rows(members + 2, size * size + size),
         aligned_rows(1, 2 * size * size + 2 * size)[0],
         np.empty((members, CHAINS), np.int64),
         aligned_rows(1, banks * WIDTH)[0],
         aligned_rows(2, size),
-        np.empty((n_units, WIDTH, size)),
-        aligned_rows(n_units, 1),
-        np.empty((state.people.shape[1], WIDTH, size)),
     )
 
 
@@ -142,24 +155,24 @@ def _add_pull(component: np.ndarray, moments: np.ndarray, when: int, room: np.nd
 
 
 @hot
-def lay_out(population: Population, state: State, space: Carrying) -> None:
+def lay_out(population: Population, state: State, candidates: np.ndarray, space: Carrying) -> None:
     """Call it once the candidates are there, and before anybody is carried to them."""
     for lane in range(WIDTH):
         for j in range(state.population.shape[1]):
             space.vectors[0, j, lane] = state.population[lane // 2, j]
-            space.vectors[1, j, lane] = space.candidates[lane, j]
+            space.vectors[1, j, lane] = candidates[lane, j]
         find_copula(population, state.population[lane // 2], lane // 2)
-        find_copula(population, space.candidates[lane], CHAINS + lane)
+        find_copula(population, candidates[lane], CHAINS + lane)
 
 
 @inline
 def _find_populations(population: Population, vectors: np.ndarray, unit: int, moments: np.ndarray) -> None:
     """A unit's means and SDs, before and after, without its person's effect."""
-    size, zero, starts = moments.shape[1], lanes(0.0), population.coordinate_coefficients
+    size, zero = moments.shape[1], lanes(0.0)
     before, later, found = numbers(vectors[0], zero), numbers(vectors[1], zero), numbers(moments, zero)
     for i in range(size):
         old = new = zero
-        for j in range(at(starts, i), at(starts, i + 1)):
+        for j in range(population.spans[unit, i, 0], population.spans[unit, i, 1]):
             short_loop()
             predictor = at(population.predictors, unit * len(population.axes) + j)
             old, new = old + before[j] * predictor, new + later[j] * predictor
@@ -188,7 +201,7 @@ def _present(state: State, unit: int, work: np.ndarray) -> Numbers:
 
 
 @inline
-def _add_log_shares(
+def _log_shares(
     components: Components,
     unit: int,
     x: Numbers,
@@ -196,7 +209,7 @@ def _add_log_shares(
     draw: bool,
     space: Carrying,
     rng: np.random.Generator,
-) -> None:
+) -> Number:
     """Of the picked components at x. With `draw`, x is the present state, and they are first drawn by those shares."""
     shares = space.shares
     shares_in_lanes(components, unit, x, shares)
@@ -207,13 +220,14 @@ def _add_log_shares(
             picked[chain] += left >= 0
     for lane in range(WIDTH):
         shares[0, lane] = shares[picked[lane // 2], lane]
-    numbers(space.densities, lanes(0.0))[PRESENT if draw else CARRIED] += log(numbers(shares, lanes(0.0))[0])
+    return log(numbers(shares, lanes(0.0))[0])
 
 
 @inline
 def _carry_effect(
-    population: Population, n_members: int, keep: float, space: Carrying, rng: np.random.Generator
+    population: Population, n_members: int, keep: float, own: np.ndarray, space: Carrying, rng: np.random.Generator
 ) -> None:
+    """Adds to the densities in `own`."""
     size, zero = space.effect.shape[1], lanes(0.0)
     moments, before, later = space.moments[n_members], space.component[n_members], space.component[n_members + 1]
     for when in (_BEFORE, _AFTER):
@@ -226,7 +240,7 @@ def _carry_effect(
         _add_pull(space.component[member], space.moments[member], _BEFORE, space.room, before)
         if keep == 1:
             _add_pull(space.component[member], space.moments[member], _AFTER, space.room, later)
-    z, densities = space.effect[1], numbers(space.densities, zero)
+    z, densities = space.effect[1], numbers(own, zero)
     densities[PRESENT] += _standardise(before, moments, space.room, numbers(z, zero))
     if keep < 1:
         # Both candidates are drawn about one midpoint, which makes them exchangeable with the present state.
@@ -235,19 +249,26 @@ def _carry_effect(
             for i in range(size):
                 midpoint = keep * z[i, 2 * chain] + fresh * rng.standard_normal()
                 for lane in range(2 * chain, 2 * chain + 2):
-                    space.densities[PRESENT, lane] += 0.5 * z[i, lane] ** 2
+                    own[PRESENT, lane] += 0.5 * z[i, lane] ** 2
                     z[i, lane] = keep * midpoint + fresh * rng.standard_normal()
-                    space.densities[CARRIED, lane] += 0.5 * z[i, lane] ** 2
+                    own[CARRIED, lane] += 0.5 * z[i, lane] ** 2
     densities[CARRIED] += _restore(later if keep == 1 else before, moments, space.room, numbers(z, zero))
 
 
 @hot
 def _add_copulas(
-    population: Population, state: State, lane: int, old: np.ndarray, new: np.ndarray, space: Carrying
+    population: Population,
+    state: State,
+    unit: int,
+    lane: int,
+    old: np.ndarray,
+    new: np.ndarray,
+    move: Carried,
+    space: Carrying,
 ) -> None:
-    chain, means = lane // 2, space.moments[0, :, :, lane]
-    space.densities[PRESENT, lane] += log_copula(population, chain, state.population[chain], old, means[_BEFORE])
-    space.densities[CARRIED, lane] += log_copula(population, CHAINS + lane, space.candidates[lane], new, means[_AFTER])
+    chain, means, own = lane // 2, space.moments[0, :, :, lane], move.densities[unit]
+    own[PRESENT, lane] += log_copula(population, chain, state.population[chain], old, means[_BEFORE])
+    own[CARRIED, lane] += log_copula(population, CHAINS + lane, move.candidates[lane], new, means[_AFTER])
 
 
 @hot
@@ -257,86 +278,81 @@ def carry(
     components: Components,
     state: State,
     person: int,
-    group: int,
-    rigid: bool,
+    whole: bool,
     keep: float,
+    move: Carried,
     space: Carrying,
     work: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """Carry a person to the candidate populations, and add to their densities.
+    """Carry a person's units to the candidate populations and, if `whole`, their effect too. Sets their densities.
 
-    With a `group`, only the unit in that condition moves. With `keep` under 1, the candidates must be the present
-    populations, and the person's effect is partly redrawn (a preconditioned Crank-Nicolson step).
+    With `keep` under 1, the candidates must be the present populations, and the person's effect is partly redrawn
+    (a preconditioned Crank-Nicolson step).
     """
-    members = population.members[population.person_starts[person] : population.person_starts[person + 1]]
-    size, zero = model.n_coordinates, lanes(0.0)
-    densities = numbers(space.densities, zero)
-    densities[CARRIED + _EARLIER], densities[PRESENT + _EARLIER] = densities[CARRIED], densities[PRESENT]
+    members, size, zero = members_of(population, person), model.n_coordinates, lanes(0.0)
     for member, unit in enumerate(members):
-        if group not in (SHARED, population.unit_group[unit]):
+        if move.how[unit] == STAYS:
             continue
         picked, component = space.picked[member], numbers(space.component[member], zero)
         for lane in range(WIDTH):
-            space.densities[PRESENT, lane] += state.log_likelihood[lane // 2, unit]
+            move.densities[unit, CARRIED, lane] = 0.0
+            move.densities[unit, PRESENT, lane] = state.log_likelihood[lane // 2, unit]
             picked[lane // 2] = 0  # the flat component
-        if not rigid:
-            _add_log_shares(components, unit, _present(state, unit, work), picked, True, space, rng)
+        if move.how[unit] == FOLLOWS:
+            shares = _log_shares(components, unit, _present(state, unit, work), picked, True, space, rng)
+            numbers(move.densities[unit], zero)[PRESENT] += shares
         _gather(components.precision[unit], picked, component)
         _gather(components.shift[unit], picked, after(component, size * size))
         _find_populations(population, space.vectors, unit, space.moments[member])
-    if len(space.people):
+    if len(move.people):
+        before, later = space.effect[0], space.effect[1]
         for lane in range(WIDTH):
             for i in range(size):
-                space.effect[0, i, lane] = space.effect[1, i, lane] = state.people[lane // 2, person, i]
-        if group == SHARED:
-            _carry_effect(population, len(members), keep, space, rng)
+                before[i, lane] = later[i, lane] = state.people[lane // 2, person, i]
+        if whole:
+            _carry_effect(population, len(members), keep, move.densities[members[0]], space, rng)
             for lane in range(WIDTH if correlates_people(population) else 0):
-                _add_copulas(population, state, lane, space.effect[0, :, lane], space.effect[1, :, lane], space)
+                _add_copulas(population, state, members[0], lane, before[:, lane], later[:, lane], move, space)
         for lane in range(WIDTH):
             for i in range(size):
-                space.people[person, lane, i] = space.effect[1, i, lane]
+                move.people[person, lane, i] = later[i, lane]
     for member, unit in enumerate(members):
-        if group not in (SHARED, population.unit_group[unit]):
+        if move.how[unit] == STAYS:
             continue
         own, moments, x = space.component[member], space.moments[member], _present(state, unit, work)
+        densities = numbers(move.densities[unit], zero)
         for i in range(size):
             numbers(moments[_BEFORE], zero)[i] += numbers(space.effect[0], zero)[i]
             numbers(moments[_AFTER], zero)[i] += numbers(space.effect[1], zero)[i]
         densities[PRESENT] += _standardise(own, moments, space.room, x)
         densities[CARRIED] += _restore(own, moments, space.room, x)
-        batch_log_likelihood(model, unit, work, space.likelihood[unit])
-        densities[CARRIED] += numbers(space.likelihood[unit], zero)[0]
+        batch_log_likelihood(model, unit, work, move.likelihood[unit])
+        densities[CARRIED] += numbers(move.likelihood[unit], zero)[0]
         for lane in range(WIDTH):
             for i in range(size):
-                space.units[unit, lane, i] = work[i, lane]
-        if not rigid:
-            _add_log_shares(components, unit, x, space.picked[member], False, space, rng)
+                move.units[unit, lane, i] = work[i, lane]
+        if move.how[unit] == FOLLOWS:
+            densities[CARRIED] += _log_shares(components, unit, x, space.picked[member], False, space, rng)
         for lane in range(WIDTH if correlates_units(population) else 0):
-            _add_copulas(population, state, lane, state.units[lane // 2, unit], space.units[unit, lane], space)
-    for lane in range(WIDTH):
-        for row in range(CARRIED, CARRIED if population.counted[lane // 2, person] else PRESENT + 1):
-            space.densities[row, lane] = space.densities[row + _EARLIER, lane]
+            old, new = state.units[lane // 2, unit], move.units[unit, lane]
+            _add_copulas(population, state, unit, lane, old, new, move, space)
 
 
 @hot
-def choose_lane(space: Carrying, chain: int, rng: np.random.Generator) -> int:
+def choose_lane(densities: np.ndarray, chain: int, rng: np.random.Generator) -> int:
     """The lane of the candidate that the chain moves to, or -1."""
-    a, b, densities = 2 * chain, 2 * chain + 1, space.densities
-    first, second = densities[PRIOR, a] + densities[CARRIED, a], densities[PRIOR, b] + densities[CARRIED, b]
-    chosen = choose_candidate(densities[PRESENT, a], first, second, rng)
+    a = 2 * chain
+    chosen = choose_candidate(densities[PRESENT, a], densities[CARRIED, a], densities[CARRIED, a + 1], rng)
     return -1 if chosen < 0 else a + chosen
 
 
-@inline
-def settle_person(population: Population, state: State, person: int, group: int, lane: int, space: Carrying) -> None:
-    """Make the chain's state what `carry` left in this lane."""
-    chain = lane // 2
-    for j in range(population.person_starts[person], population.person_starts[person + 1]):
-        unit = population.members[j]
-        if group in (SHARED, population.unit_group[unit]):
-            state.log_likelihood[chain, unit] = space.likelihood[unit, 0, lane]
-            for i in range(space.units.shape[2]):
-                state.units[chain, unit, i] = space.units[unit, lane, i]
+@hot
+def settle(population: Population, state: State, unit: int, lane: int, move: Carried) -> None:
+    """Make the chain's state of this unit, and of its person, what `carry` left in this lane."""
+    chain, person = lane // 2, population.unit_person[unit]
+    state.log_likelihood[chain, unit] = move.likelihood[unit, 0, lane]
+    for i in range(move.units.shape[2]):
+        state.units[chain, unit, i] = move.units[unit, lane, i]
     for i in range(len(population.person_sd)):
-        state.people[chain, person, i] = space.people[person, lane, i]
+        state.people[chain, person, i] = move.people[person, lane, i]

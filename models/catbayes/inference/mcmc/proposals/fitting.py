@@ -1,5 +1,6 @@
 """Fit each participant's components to their posterior under a reference population, by importance-weighted EM."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from catbayes.compiled.likelihood import Likelihood
 from catbayes.compiled.simd import aligned
 from catbayes.compiled.vector_math import LOG_ZERO, WIDTH
+from catbayes.inference.mcmc.crew import MOVE_PRODUCTS, Crew, Hand
 from catbayes.inference.mcmc.proposals.mixture import Components
 from catbayes.inference.mcmc.proposals.search import component_moments, explore, weigh
 
@@ -48,6 +50,10 @@ def _banked(values: np.ndarray, flat: float = 0.0) -> np.ndarray:
     return values.reshape(len(values), -1, WIDTH, values.shape[2]).swapaxes(2, 3)
 
 
+def _batches(units: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(units, -(-len(units) // _BATCH)) if len(units) else []
+
+
 def _cluster(points: np.ndarray, n_components: int, rng: np.random.Generator) -> Gaussians:
     """Seed components far apart, so that a mode with few walkers gets one, and refine them by k-means."""
     chosen, nearest = [], np.full(len(points), np.inf)
@@ -69,8 +75,9 @@ class Proposals:
     """The components of every unit, and the means to improve them."""
 
     def __init__(self, likelihood: Likelihood, rng: np.random.Generator, n_units: int | None = None) -> None:
-        self.likelihood, self.model, self.work, self.rng = likelihood, likelihood.model(), likelihood.workspace(), rng
+        self.crew, self.rng = Crew(likelihood), rng
         self.n_units, self.size = n_units or likelihood.n_units, likelihood.size
+        self.products = likelihood.products[: self.n_units] + MOVE_PRODUCTS  # of a move of each
         banks = 1 if self.size <= 4 else 2 if self.size <= 9 else 4
         self.components = Components(
             *(aligned(self.n_units, banks, rows, WIDTH) for rows in (self.size**2, self.size, 1))
@@ -79,8 +86,12 @@ class Proposals:
         self.efficiency = np.zeros(self.n_units)  # of importance sampling, when last measured
 
     def copy(self) -> "Proposals":
-        twin = Proposals(self.likelihood, self.rng, self.n_units)
-        for new, old in zip((*twin.components, twin.efficiency), (*self.components, self.efficiency), strict=True):
+        twin = copy.copy(self)
+        twin.components, twin.efficiency = (
+            Components(*(aligned(*own.shape) for own in self.components)),
+            self.efficiency.copy(),
+        )
+        for new, old in zip(twin.components, self.components, strict=True):
             new[:] = old
         return twin
 
@@ -111,29 +122,41 @@ class Proposals:
         weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True)) + 1e-12
         return Gaussians(weight / weight.sum(axis=1, keepdims=True), centre, covariance)
 
-    def anneal(self, unit: int, reference: Reference) -> np.ndarray:
+    def _anneal(self, reference: Reference, hand: Hand, unit: int) -> np.ndarray:
         """Points from every mode that independent walkers find, except the hopeless ones."""
         n_walkers = WIDTH * int(np.clip(self.size - 3, 2, 8))
         steps = 35 * int(np.clip(self.size, 2, 12))
         points, density = explore(
-            self.model, unit, reference.mean[unit], reference.sd, n_walkers, steps, self.work, self.rng
+            hand.model, unit, reference.mean[unit], reference.sd, n_walkers, steps, hand.work, hand.rng
         )
         return points[density > density.max() - self.size - 10]
 
     def weigh(
-        self, unit: int, mean: np.ndarray, sd: np.ndarray, given: np.ndarray, draws: int
+        self,
+        reference: Reference,
+        units: Iterable[int],
+        draws: int,
+        given: Mapping[int, np.ndarray] | np.ndarray | None = None,
     ) -> tuple[np.ndarray, ...]:
-        """The given points and new draws, with their log importance weights and log-likelihoods."""
-        points = np.concatenate([given, np.zeros((draws, self.size))])
-        arguments = (unit, mean, sd, points, len(given), self.work, self.rng)
-        return points, *weigh(self.model, self.components, *arguments)
+        """For each unit, its given points and new draws, with their log importance weights and log-likelihoods."""
+
+        def one(hand: Hand, unit: int) -> tuple[np.ndarray, ...]:
+            points = np.zeros((draws, self.size))
+            points = points if given is None else np.concatenate([given[unit], points])
+            arguments = (unit, reference.mean[unit], reference.sd, points, len(points) - draws, hand.work, hand.rng)
+            return points, *weigh(hand.model, self.components, *arguments)
+
+        return tuple(map(np.stack, zip(*self.crew.map(one, units, self.rng), strict=True)))
 
     def start(self, reference: Reference, chosen: np.ndarray, tick: Callable[[], object] = lambda: None) -> None:
-        for unit in chosen:
-            points = self.anneal(unit, reference)
-            mixture = _cluster((points - reference.mean[unit]) / reference.sd, self.n_components, self.rng)
+        def one(hand: Hand, unit: int) -> None:
+            points = self._anneal(reference, hand, unit)
+            mixture = _cluster((points - reference.mean[unit]) / reference.sd, self.n_components, hand.rng)
             units, mixture = np.array([unit]), Gaussians(*(part[None] for part in mixture))
             self._fit(units, reference, mixture, points[None], np.full((1, len(points)), 1 / len(points)), 4)
+
+        for units in _batches(chosen):
+            self.crew.map(one, units, self.rng)
             tick()
 
     def _fit(
@@ -164,17 +187,18 @@ class Proposals:
             mixture = Gaussians(weight, start.centre + trust * shift, covariance)
             self._store(units, reference, mixture)
 
-    def search(self, reference: Reference, chosen: Iterable[int], n: int) -> dict[int, np.ndarray]:
-        return {unit: self.rng.choice(self.anneal(unit, reference), n) for unit in chosen}
+    def search(self, reference: Reference, chosen: np.ndarray, n: int) -> dict[int, np.ndarray]:
+        found = self.crew.map(
+            lambda hand, unit: hand.rng.choice(self._anneal(reference, hand, unit), n), chosen, self.rng
+        )
+        return dict(zip(chosen, found, strict=True))
 
     def refine(self, reference: Reference, chosen: np.ndarray, known: Mapping[int, np.ndarray] | None = None) -> None:
         """One round of importance sampling and EM. `known` holds, per unit, equally many places that the
         posterior is known to reach: where the mixture misses them, a component moves there."""
-        known = known or dict.fromkeys(chosen, np.empty((0, self.size)))
         draws = int(np.clip(32 * self.size**2, 256, 4096))
-        for units in np.array_split(chosen, -(-len(chosen) // _BATCH)) if len(chosen) else []:
-            drawn = [self.weigh(unit, reference.mean[unit], reference.sd, known[unit], draws) for unit in units]
-            points, log_weights, _ = (np.stack(part) for part in zip(*drawn, strict=True))
+        for units in _batches(chosen):
+            points, log_weights, _ = self.weigh(reference, units, draws, known)
             n_known = points.shape[1] - draws
             weights = np.exp((log_weights - log_weights[:, n_known:].max(axis=1, keepdims=True)).clip(max=50))
             fresh = weights[:, n_known:]
