@@ -133,7 +133,7 @@ def population(table: pd.DataFrame, models: list[str], links: Mapping[str, str])
     figure, axes = panels(len(groups), 3, min(1.1 + (0.2 + 0.02 * len(models)) * tallest, 4.2))
     for ax, (title, own) in zip(axes, groups, strict=True):
         intervals(ax, list(own["label"].unique()), own, models)
-        by_condition = (own["element"] == "").all() and own["label"].nunique() > 1
+        by_condition = set(own["element"]) == {""} and own["label"].nunique() > 1
         ax.set(xlabel=in_words(title) if title in links else title, ylabel="Condition" * by_condition)
         if links.get(title) == "log" and own["high"].max() > 20 * own["low"].min() > 0:
             _plain_log(ax.set_xscale, ax.xaxis)

@@ -11,7 +11,6 @@ from catbayes.inference.mcmc.state import Draws, flattened, thinned
 from catbayes.inference.mcmc.sweeps import REDRAW_RATE
 from catbayes.inference.mcmc.target import CHAINS
 from catbayes.inference.mcmc.tuning import (
-    SHORTEST_TIME,
     autocorrelation_times,
     reference_for,
     share_joint_moves,
@@ -21,7 +20,6 @@ from catbayes.inference.mcmc.tuning import (
 
 SETTLING = 100  # iterations that tune only the joint moves' step sizes
 _JOINT_GAIN = 0.3  # about how much one joint move decorrelates its direction, until it is measured
-_OWN_SHARE = 0.15  # of a measured autocorrelation time is put down to the participants' own moves
 _TRIED = 4  # the slowest directions, whose gain is always measured
 
 
@@ -63,8 +61,7 @@ class AdaptiveChains(Chains):
 
     def _share_joint_moves(self, gain: np.ndarray) -> None:
         others = self.own_passes + EMULATOR_PASSES * (self.emulated is not None)
-        floor = max(SHORTEST_TIME, _OWN_SHARE * self.measured)
-        self.tuning.rates[:], self.slowest = share_joint_moves(self.tuning.directions, gain, others, floor)
+        self.tuning.rates[:], self.slowest = share_joint_moves(self.tuning.directions, gain, others, self.measured)
 
     @property
     def own_passes(self) -> float:

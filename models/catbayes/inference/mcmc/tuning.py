@@ -10,6 +10,9 @@ from catbayes.inference.mcmc.state import Draws
 from catbayes.inference.mcmc.target import CHAINS, Population, total_sds, unit_means
 
 MOST_PROPOSALS = 64
+_MOST_EXTRA = 1.5  # passes over everybody. Where most people mix badly, it is better proposals that they need
+_OWN_SHARE = 0.15  # of a measured autocorrelation time is put down to the participants' own moves
+_SLOW = 80  # an autocorrelation time at which a whole pass is spread over all directions
 SHORTEST_TIME = 4  # the participants' own moves mix no faster, whatever the joint moves do
 
 
@@ -84,21 +87,25 @@ def share_proposals(
         typical = max(np.median(drag), 0.9 * drag.mean())
         wanted = [0.3 / (acceptance[regulars] + 1e-3), slowest / (2.5 * np.median(slowest)), 1.3 * drag / typical]
         found[regulars] = np.round(np.max(wanted, axis=0) / np.sqrt(costs[regulars]))
-    return found.clip(1, MOST_PROPOSALS)
+    extra = found.clip(1, MOST_PROPOSALS) - 1
+    return 1 + np.round(extra * min(1, _MOST_EXTRA / ((extra * costs).mean() + 1e-9)))
 
 
 def share_joint_moves(
-    directions: Directions, gain: np.ndarray, others: float, floor: float
+    directions: Directions, gain: np.ndarray, others: float, measured: float
 ) -> tuple[np.ndarray, float]:
     """The rates that make an effective draw cheapest, and the autocorrelation time that they should give.
 
     `gain` is how much one move decorrelates its direction. `others` is the cost of all other moves, in passes,
-    and `floor` is the time that they would leave, however many joint moves there were.
+    and `measured` is the longest time that the chains have shown.
     """
     times, effort = directions.times, np.sqrt(directions.cost / gain)
+    floor = max(SHORTEST_TIME, _OWN_SHARE * measured)
     # Times and gains are rough, so cheap directions get more than their due: the split that is best for the mean time.
     targets = np.geomspace(SHORTEST_TIME / effort.max(), (times / effort).max() + 1, 60)[:, None] * effort
     targets = np.minimum(targets.clip(SHORTEST_TIME), times)
     rates, slowest = (1 / targets - 1 / times) / gain, targets.max(axis=1).clip(SHORTEST_TIME)
     best = np.argmin((0.5 + others + rates @ directions.cost) * (slowest + floor))
-    return np.maximum(rates[best], 0.1 * times / times.sum()), slowest[best]
+    # In slow chains, and with few people above all, no direction is as quick as its steps suggest.
+    even = np.sqrt(times / directions.cost)
+    return np.maximum(rates[best], min(measured / _SLOW, 1) * even / (even @ directions.cost)), slowest[best]
