@@ -71,7 +71,9 @@ def test_the_report_is_offline_labelled_and_says_what_the_numbers_say(demo):
     for name, picture in figures:
         assert (demo / "figures" / f"{name}.png").read_bytes() == base64.b64decode(picture)
         assert (demo / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
-    assert r"elpd\_loo" in (demo / "tables" / "comparison.tex").read_text()
+        assert callable(getattr(cb.figures, name))
+    assert not re.findall(r"<th[^>]*>[^<]*_", html)
+    assert "Model & elpd (LOO)" in (demo / "tables" / "comparison.tex").read_text()
 
 
 def test_a_rerun_gives_the_winner_and_cautions_and_the_methods_name_what_was_lent(demo):
@@ -79,6 +81,7 @@ def test_a_rerun_gives_the_winner_and_cautions_and_the_methods_name_what_was_len
     result = cb.demo(demo, cores=1)
     assert result.winner == "forgetting" and (demo / "report.html").read_bytes() == page
     assert result.cautions == json.loads((demo / "analysis.json").read_text())["cautions"]
+    assert escape(result.answer) in result._repr_html_() and "simulated" in repr(result)
     methods = page.decode().rpartition("We fitted")[2]
     assert "free response scaling to exemplar, forgetting and mixture" in methods and "bootstrap-t" in methods
 
@@ -132,6 +135,12 @@ def test_the_written_study_file_repeats_the_run_without_refitting(demo, tmp_path
     assert run("analyse", copy / "repeat.toml", "--out", copy, "--cores", 1).exit_code == 0
     assert before == {path.name: path.stat().st_mtime_ns for path in copy.glob("*.nc")}
     assert (copy / "comparison.csv").read_text() == (demo / "comparison.csv").read_text()
+
+
+def test_fits_that_stay_on_disk_give_the_same_report(demo, tmp_path, monkeypatch):
+    copy = shutil.copytree(demo, tmp_path / "copy")
+    monkeypatch.setattr("catbayes.saving.fit_file.LARGE", 0)
+    assert cb.report(copy, cores=1).read_bytes() == (demo / "report.html").read_bytes()
 
 
 def test_results_of_other_inputs_are_not_overwritten(demo):

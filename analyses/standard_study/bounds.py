@@ -69,7 +69,11 @@ def _figure(counts: pd.DataFrame) -> Figure:
         for kind in KINDS:
             if allowed or kind != "conjunctive":
                 series(ax, own["block"], own[kind], kind, **model_style(kind))
-        ax.set(title=f"{condition}\n{'with' if allowed else 'without'} conjunctions", xlabel=f"Block of {BLOCK} trials")
+        ax.set(
+            title=f"Condition {condition}\n{'with' if allowed else 'without'} conjunctions",
+            xlabel=f"Block of {BLOCK} trials",
+        )
+    axes[0].locator_params(axis="y", integer=True)
     figure.supylabel("People", fontsize=9)
     legend(figure)
     return figure
@@ -102,7 +106,8 @@ def add(study: Study, page: Page) -> bool:
     )
     page.figure("bounds_by_block", _figure(counts), "How many people each strategy is best for.")
     page.table("bounds_by_block", counts, "The same counts.")
-    page.table("bounds_recovery", found.recovery, "Simulated blocks: the share that each model's were given to each.")
+    page.models |= set(recovery.index)
+    page.table("bounds_recovery", found.recovery, "Simulated blocks: the share of each model's that went to each.")
     both = pd.concat({"catbayes": _their_way(study, trials), "Crossley et al.": THEIR_COUNTS}, names=["fits", "block"])
     caption = (
         "Best models under Crossley et al.'s own conventions and exclusions, beside those of their stored fits. Their "

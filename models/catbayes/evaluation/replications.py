@@ -21,6 +21,7 @@ from catbayes.trials.holding_out import with_held_out
 from catbayes.trials.table import label_codes, observed_trials, scored_rows
 
 REPLICATES = 200
+_AT_ONCE = 20_000_000  # responses
 
 
 def _z(observed: np.ndarray, replicated: np.ndarray, n: np.ndarray) -> np.ndarray:
@@ -93,8 +94,10 @@ class Replications:
         table, group = groups.size().rename("n").reset_index(), groups.ngroup()
         n = table["n"].to_numpy()
         total = sparse.csr_array((np.ones(len(group), np.float32), (group, group.index)), (len(table), len(target)))
-        hits = (self.responses if responses is None else responses) == target.astype(np.int8)[:, None]
-        observed, replicated = total @ (self.observed == target) / n, total @ hits / n[:, None]
+        drawn, wanted = self.responses if responses is None else responses, target.astype(np.int8)[:, None]
+        # A few draws at a time, since the product makes floats of them.
+        hits = [total @ (own == wanted) for own in np.array_split(drawn, drawn.size // _AT_ONCE + 1, axis=1)]
+        observed, replicated = total @ (self.observed == target) / n, np.hstack(hits) / n[:, None]
         observed = np.where(self.observed.max() < 0, np.nan, observed)
         low, high = np.quantile(replicated, [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], axis=1)
         table = table.assign(observed=observed, predicted=replicated.mean(axis=1), low=low, high=high)

@@ -16,6 +16,7 @@ from catbayes.trials.table import codes
 INTERVAL = 0.9
 _SAMPLE = ("chain", "draw")
 _MOST_LEVELS = 12
+_AT_ONCE = 200  # participants, which bounds the memory
 
 
 def summarise_draws(draws: xr.DataArray, **labels: str) -> pd.DataFrame:
@@ -159,12 +160,13 @@ def participant_estimates(fit: xr.DataTree) -> pd.DataFrame:
     >>> lapses = cb.participant_estimates(fit).query("parameter == 'lapse'")
     """
     hierarchy = hierarchy_of(fit)
+    posterior = fit["posterior"].dataset
     parts = [
-        summarise_draws(fit["posterior"].dataset[effect.name], parameter=effect.name) for effect in hierarchy.effects
+        summarise_draws(posterior[effect.name].isel(participant=slice(first, first + _AT_ONCE)), parameter=effect.name)
+        for effect in hierarchy.effects
+        for first in range(0, len(hierarchy.units), _AT_ONCE)
     ]
-    parts += [
-        summarise_draws(own, parameter=name) for name, own in _choices(hierarchy, fit["posterior"].dataset).items()
-    ]
+    parts += [summarise_draws(own, parameter=name) for name, own in _choices(hierarchy, posterior).items()]
     table = _tidy(parts, ["participant", "parameter", "element"], ["mean", "sd", "median", "low", "high"])
     table.insert(1, "condition", table["participant"].map(hierarchy.units["condition"]))
     return table

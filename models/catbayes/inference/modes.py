@@ -34,7 +34,7 @@ def attention_modes(fit: xr.DataTree) -> pd.DataFrame:
     effects = [own for own in hierarchy_of(fit).effects if own.weighs_features]
     weighted = fit["posterior"].dataset[effects[0].name] if effects else None
     names = [] if weighted is None else [f"{weighted.name}_{name}" for name in weighted["feature"].values]
-    for own in [] if weighted is None else weighted.transpose("participant", ...):
+    for own in [] if weighted is None else weighted.compute().transpose("participant", ...):
         weights = own.values.reshape(-1, len(names))
         axes = np.vstack([np.eye(len(names)), np.linalg.eigh(np.cov(weights.T))[1].T[1:][-2:]])
         (depth, cut), x = min(((_deepest_valley(x), x) for x in axes @ weights.T), key=lambda found: found[0])

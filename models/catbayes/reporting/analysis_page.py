@@ -22,6 +22,7 @@ from catbayes.reporting.page import SIMULATED, Page
 from catbayes.reporting.predictions import add_predictions
 from catbayes.running.options import Running
 from catbayes.saving.files import write_table
+from catbayes.saving.fit_file import remembering_hierarchies
 from catbayes.saving.folder import Results
 from catbayes.support.atomic import Location
 from catbayes.support.wording import in_words
@@ -267,7 +268,7 @@ def report(
     elif out is None:
         raise InputError("Say where to write the report: report(fits, 'results').")
     named, results = by_name(fits), Results(out)  # type: ignore[arg-type]
-    with results.reporting(named, Running(cores=cores, overwrite=overwrite).overwrite):
+    with results.reporting(named, Running(cores=cores, overwrite=overwrite).overwrite), remembering_hierarchies():
         found = Findings(named, results.saved, {"cores": cores})
         path = write_report(found, results)
         results.record(named, found.answer, winner=found.winner, cautions=found.cautions)

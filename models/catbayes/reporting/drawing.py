@@ -73,8 +73,8 @@ def accuracy(table: pd.DataFrame, x: str, xlabel: str, split: list[str]) -> Figu
             )
         series(ax, line[x], line["observed"], "observed", linestyle="", **model_style("observed"))
         words = [f"{column.replace('_', ' ')} {label}" for column, label in zip(split, labels, strict=True)]
-        title = ", ".join(words)
-        ax.set(title=textwrap.fill(title[:1].upper() + title[1:], 34), xlabel=xlabel)
+        title = ",\n".join(words)
+        ax.set(title=title[:1].upper() + title[1:], xlabel=xlabel)
     figure.supylabel("Proportion correct", fontsize=9)
     legend(figure)
     return figure

@@ -52,6 +52,18 @@ def _model_sentences(name: str, hierarchy: Hierarchy) -> list[str]:
     return found
 
 
+def _together(variables: list[str]) -> str:
+    """So that "the mean of" is said once."""
+    kinds: dict[str, list[str]] = {}
+    for words in dict.fromkeys(variables):
+        kind, of, rest = words.partition(" of ")
+        kinds.setdefault(kind if of else "term", []).append(rest or words)
+    return ", and ".join(
+        f"the {kind}{'s' * (len(own) > 1)} {'for' if kind == 'term' else 'of'} {listed(own, 50)}"
+        for kind, own in kinds.items()
+    )
+
+
 def _population_sentences(hierarchies: Mapping[str, Hierarchy]) -> list[str]:
     effects = [effect for own in hierarchies.values() for effect in own.effects]
     if not effects:
@@ -63,8 +75,8 @@ def _population_sentences(hierarchies: Mapping[str, Hierarchy]) -> list[str]:
     for name, hierarchy in hierarchies.items():
         for variable, prior in hierarchy.priors.items():
             alike = all(str(other.priors.get(variable, prior)) == str(prior) for other in hierarchies.values())
-            priors.setdefault(str(prior), []).append(f"the {in_words(variable)}" + f" in {name}" * (not alike))
-    stated = "; ".join(f"{prior} for {listed(dict.fromkeys(own), 50)}" for prior, own in priors.items())
+            priors.setdefault(str(prior), []).append(in_words(variable) + f" in {name}" * (not alike))
+    stated = "; ".join(f"{prior} for {_together(own)}" for prior, own in priors.items())
     return [
         f"Participants' parameters came from normal populations{f' (on {scales})' * bool(scales)}"
         f"{', with means for each condition' * by_condition}.",
@@ -100,7 +112,7 @@ def _sampler_sentences(fits: Mapping[str, xr.DataTree]) -> list[str]:
         f"Four chains ran from dispersed starts (seed {listed(dict.fromkeys(str(a['seed']) for a in attrs))}), "
         f"each for {span('warm_up_iterations')} iterations of warm-up and then {span('kept_iterations')} "
         f"iterations, of which {span('draws')} were kept.",
-        f"A fit counted as converged when {DEFINITION} (Vehtari et al., 2021), as defined in ArviZ "
+        f"A fit counts as converged when {DEFINITION} (Vehtari et al., 2021), as defined in ArviZ "
         f"{versions['arviz']} (Martin et al., 2026); "
         + (f"{listed(unconverged)} did not meet this." if unconverged else "every fit met this."),
     ]

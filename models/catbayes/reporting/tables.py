@@ -57,6 +57,7 @@ HEADINGS = {
 _CAPITALS = re.compile(r"\b(sse|mse|rmse|aic|bic|nll|sd|se|ess)\b")
 _NAMES_VARIABLES = ("parameter", "quantity", "variable")
 _PROBABILITY = re.compile(r"weight|p|p_(?!loo).*|.*probability.*|share|protected_exceedance")
+_NOISE = 1e-10  # what rounding leaves of a zero
 _PAGE, _TEXT, _PADDING = 122, 22, 2.5  # in characters: the page, a column of text that wraps, and a cell's margins
 
 
@@ -74,7 +75,7 @@ def heading(name: str) -> str:
 
 
 def _number(value: float, decimals: int, keep_digits: bool) -> str:
-    if keep_digits and 0 < abs(value) < 10.0 ** (1 - decimals):
+    if keep_digits and _NOISE < abs(value) < 10.0 ** (1 - decimals):
         return f"{value:#.2g}" if abs(value) < 0.995 else f"{value:.1f}"
     return f"{value:z,.{decimals}f}"
 
@@ -87,14 +88,15 @@ def cells(column: pd.Series) -> list[str]:
     if not pd.api.types.is_float_dtype(column):
         spell = in_words if name in _NAMES_VARIABLES else str.upper if name == "criterion" else str
         return ["" if pd.isna(value) else spell(str(value)) for value in column]
-    sizes = column[np.isfinite(column) & (column != 0)].abs()
+    sizes = column[np.isfinite(column) & (column.abs() > _NOISE)].abs()
     if is_probability := bool(_PROBABILITY.fullmatch(name) and (sizes <= 1).all()) or "hat" in name:
         decimals = 3
     elif (sizes % 1 == 0).all():
         decimals = 0
     else:
         decimals = int(np.clip(2 - np.floor(np.log10(sizes.median())), 1, 4))
-    return ["" if pd.isna(value) else _number(value, decimals, decimals > 0 and not is_probability) for value in column]
+    keep_digits = decimals > 0 and not is_probability
+    return [_number(value, decimals, keep_digits) if np.isfinite(value) else "" for value in column.astype(float)]
 
 
 def grids(table: pd.DataFrame, models: set[str]) -> list[Grid]:

@@ -3,8 +3,11 @@
 import hashlib
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +28,7 @@ from catbayes.support.atomic import Location, write_bytes
 from catbayes.trials import features
 from catbayes.trials.columns import HELD_OUT
 
+LARGE = 150_000_000  # bytes
 _LABELS = ("category", "feedback", "response", HELD_OUT)
 
 
@@ -134,11 +138,27 @@ def settings_of(fit: xr.DataTree) -> Settings:
     return replace(settings, format_version=int(fit.attrs["format_version"]))
 
 
+_REMEMBERED: ContextVar[dict[Any, Any]] = ContextVar("hierarchies")
+
+
+@contextmanager
+def remembering_hierarchies() -> Iterator[None]:
+    """While no fit changes, each one's hierarchy is built once, and fits of one table share it."""
+    token = _REMEMBERED.set(_REMEMBERED.get({}))
+    try:
+        yield
+    finally:
+        _REMEMBERED.reset(token)
+
+
 def hierarchy_of(fit: xr.DataTree) -> Hierarchy:
     """With the priors that the fit stored. Format 1 stored none, and its defaults are still today's."""
-    settings = settings_of(fit)
-    priors = settings.priors | json.loads(fit.attrs.get("priors", "{}"))
-    return build_hierarchy(trials_of(fit), replace(settings, priors=priors))
+    if id(fit) not in (kept := _REMEMBERED.get({})):
+        settings, trials = settings_of(fit), trials_of(fit)
+        trials = kept.setdefault(digest(trials, trials.attrs), trials)
+        priors = settings.priors | json.loads(fit.attrs.get("priors", "{}"))
+        kept[id(fit)] = fit, build_hierarchy(trials, replace(settings, priors=priors))
+    return replace(kept[id(fit)][1])  # a copy, so that its likelihood, which is large, is not kept
 
 
 def posterior_vectors(
@@ -150,7 +170,8 @@ def posterior_vectors(
     """
     posterior = fit["posterior"].to_dataset()
     gap = max(posterior.sizes["chain"] * posterior.sizes["draw"] // n, 1) if n else 1
-    posterior = posterior.isel(draw=slice(None, None, gap))
+    natural = [effect.name for effect in hierarchy.effects]
+    posterior = posterior.drop_vars(natural, errors="ignore").isel(draw=slice(None, None, gap))
     draws = {str(name): values.values for name, values in posterior.items()}
     n = posterior.sizes["chain"] * posterior.sizes["draw"]
     if len(hierarchy.units) > posterior.sizes.get("participant", 0):
@@ -208,3 +229,10 @@ def load(path: Location) -> xr.DataTree:
     """
     with _open(path, xr.open_datatree) as fit:
         return fit.load()
+
+
+def load_to_report(path: Location) -> xr.DataTree:
+    """A large fit stays on disk, and each variable is read whenever it is wanted."""
+    if Path(path).is_file() and Path(path).stat().st_size > LARGE:
+        return _open(path, partial(xr.open_datatree, cache=False))
+    return load(path)

@@ -14,7 +14,7 @@ from catbayes.errors import InputError, tell
 from catbayes.parallel import saved_table
 from catbayes.running.revisions import job_stamp, why_outdated
 from catbayes.saving.files import among, inputs_of
-from catbayes.saving.fit_file import digest, load, netcdf_bytes, saved_attributes
+from catbayes.saving.fit_file import digest, load_to_report, netcdf_bytes, saved_attributes
 from catbayes.support.atomic import Location
 from catbayes.support.ledger import ledger_of
 from catbayes.support.options import Text
@@ -61,7 +61,7 @@ class Results:
         names = list(self.index.get("fits") or filter(self.saved_fit, found)) or found
         if not names:
             raise InputError(f"{self.folder} holds no fits. Run `catbayes analyse` first, with --out {self.folder}.")
-        return {name: load(self.fit_path(name)) for name in names}
+        return {name: load_to_report(self.fit_path(name)) for name in names}
 
     def _saved_check(self, name: str) -> pd.DataFrame | None:
         table = saved_table(self.folder / f"{name}.parquet")

@@ -107,6 +107,9 @@ def features(table: pd.DataFrame) -> list[str]:
 
 def categories(table: pd.DataFrame) -> list[str]:
     """The category labels, in the order that biases and probabilities follow."""
+    kinds = [kind for name, kind in table.dtypes.items() if name in ("category", "feedback")]
+    if "text_features" in table.attrs and kinds and all(kind == "category" and kind == kinds[0] for kind in kinds):
+        return cells.in_order(kinds[0].categories)  # `canonical` has found them already
     return _categories(with_default_names(table), [])
 
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from catbayes.errors import InputError
 from catbayes.running.options import Running, split_options
+from catbayes.saving.fit_file import remembering_hierarchies
 from catbayes.saving.folder import Results
 from catbayes.specification.lending import lend
 from catbayes.specification.settings import Models, Settings
@@ -105,7 +106,7 @@ def analyse(
     source = source | {"hold_out": hold_out} if source and hold_out else source
     chosen = resolve_models(models, options, run.trials)
     if not run.is_answered(request := run.request(chosen, source)):
-        with run.analysing(chosen, source) as fits:
+        with run.analysing(chosen, source) as fits, remembering_hierarchies():
             from catbayes.reporting.analysis_page import write_report
 
             found = fit_fairly(run, fits)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,20 @@ from catbayes.running.options import Running, Sampling, split_options
 from catbayes.running.revisions import job_stamp, package_version, why_outdated
 from catbayes.saving.checkpoints import Checkpoint
 from catbayes.saving.files import inputs_of
-from catbayes.saving.fit_file import data_digest, digest, fit_digest, load, settings_of, stamp_of, trials_of
+from catbayes.saving.fit_file import (
+    LARGE,
+    data_digest,
+    digest,
+    fit_digest,
+    load,
+    load_to_report,
+    settings_of,
+    stamp_of,
+    trials_of,
+)
 from catbayes.saving.folder import Results, other_inputs
 from catbayes.specification.building import build_hierarchy
+from catbayes.specification.hierarchy import Hierarchy
 from catbayes.specification.lending import loan_of
 from catbayes.specification.settings import Models, Settings
 from catbayes.specification.variants import resolve_models
@@ -52,6 +63,8 @@ class Run:
     results: Results
     trials: pd.DataFrame
     running: Running
+    _built: dict[str, Hierarchy] = field(default_factory=dict)  # by the digests of their settings
+    _checked: set[str] = field(default_factory=set)
 
     @property
     def sampling(self) -> Sampling:
@@ -87,7 +100,8 @@ class Run:
         missing: dict[str, str | None] = {}
         changed = []
         for settings in models:
-            saved, hierarchy = self.results.saved_fit(settings.name), build_hierarchy(self.trials, settings)
+            saved, key = self.results.saved_fit(settings.name), digest(settings)
+            hierarchy = self._built[key] = self._built.get(key) or build_hierarchy(self.trials, settings)
             if not self._is_same_request(settings, saved):
                 changed.append(settings.name)
                 missing[settings.name] = None
@@ -95,8 +109,9 @@ class Run:
                 missing[settings.name] = reason
             elif not saved or saved["fit_digest"] != self._digest(settings):
                 missing[settings.name] = None
-            if settings.name in missing:
-                hierarchy.check()
+            if settings.name in missing and key not in self._checked:
+                replace(hierarchy).check()  # a copy, so that its likelihood is not kept
+                self._checked.add(key)
         self.results.check_fits(missing)
         return missing, changed
 
@@ -123,7 +138,7 @@ class Run:
     def _checkpoint(self, settings: Settings) -> Checkpoint | None:
         return self.checkpoint(settings.name, digest(self._digest(settings), settings.family.digest))
 
-    def fit(self, models: Sequence[Settings]) -> dict[str, xr.DataTree]:
+    def fit(self, models: Sequence[Settings], to_report: bool = True) -> dict[str, xr.DataTree]:
         """Fit those that are missing or outdated. The folder must be held."""
         missing, changed = self._survey(models)
         self._refuse_other_inputs(changed)
@@ -131,9 +146,13 @@ class Run:
             if reason:
                 tell(f"Refitting {name}: {reason} since it was saved. The old fit stays until the new one is whole.")
         jobs = fit_jobs(self.trials, [own for own in models if own.name in missing], self.sampling, self._checkpoint)
+        fresh, read = {}, load_to_report if to_report else load
         for name, fitted in run_jobs(jobs, label="models", **self.running.where):
             self.results.save_fit(name, fitted)
-        return {own.name: load(self.results.fit_path(own.name)) for own in models}
+            if not to_report or fitted.nbytes < LARGE:
+                fresh[name] = fitted
+            del fitted
+        return {own.name: fresh.get(own.name) or read(self.results.fit_path(own.name)) for own in models}
 
     def fit_alone(self, models: Sequence[Settings]) -> dict[str, xr.DataTree]:
         """`fit`, as a run of its own. The folder's other fits stay, unless they belong to a report on other data."""
@@ -147,7 +166,7 @@ class Run:
                 results.holds_other_data(self._data) or {*changed} & {*reported}
             ):
                 results.retire(self._of_other_data(reported))
-            fits = self.fit(models)
+            fits = self.fit(models, to_report=False)
             results.make_way()
             return fits
 
