@@ -123,6 +123,21 @@ def scaling() -> None:
     )
 
 
+def cores() -> None:
+    trials = experiment(1)
+    cb.fit(trials[: 2 * 616], "delta", max_iterations=1)
+    one, two = (seconds(partial(cb.fit, trials, "delta", cores=n, progress=False)) for n in (1, 2))
+    show("delta, Experiment 1", f"{one:.1f} s on one core, {two:.1f} s on two; {one / two:.2f}x")
+
+
+def conditions() -> None:
+    trials = demo_trials(200, 112)
+    person = trials["participant"].astype(int)
+    one, many = (python("-c", FIT, as_file(trials.assign(condition=person % n), f"in{n}")) for n in (1, 50))
+    show("forgetting without learning, 200 simulated people", one)
+    show("in 50 conditions", f"{many}; {many.cpu / one.cpu:.1f}x the CPU")
+
+
 def convergence() -> None:
     for number, seed in [(1, 1), (1, 2), (1, 3), (2, 1)]:
         prototypes = "modal" if number == 2 else None  # as in the recency study
@@ -228,7 +243,8 @@ def networks() -> None:
     show("analyses/capacity.py --quick", python(STUDIES.parent / "capacity.py", *quick))
 
 
-PARTS = [gradient, never_repeating, one_fit, analyse, control_sse, features, scaling, convergence, studies, networks]
+PARTS = [gradient, never_repeating, one_fit, analyse, control_sse, features]
+PARTS += [scaling, cores, conditions, convergence, studies, networks]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -65,7 +65,7 @@ def groups(given):
 
 def calibration(given):
     rng, models = (
-        np.random.default_rng(1),
+        np.random.default_rng(given.seed),
         [cb.model_settings(own, learning=False) for own in ("guessing", "prototype", "exemplar")],
     )
     trials = draw_responses(empty := design(12, 6), np.full((len(empty), 2), 0.5), ["A", "B"], rng)
@@ -109,5 +109,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=["calibration", "groups", "correlation"])
     parser.add_argument("--replications", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=1, help="of the calibration's populations")
     arguments = parser.parse_args()
     {"calibration": calibration, "groups": groups, "correlation": correlation}[arguments.part](arguments)

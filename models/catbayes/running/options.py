@@ -30,7 +30,7 @@ class Running(Sampling):
     >>> brief = cb.Running(seed=2, draws=100, cores=1)  # for cb.analyse(trials, "results", running=brief)
     """
 
-    cores: int | None = declare(whole(1), None, "Fits to run at once. Default: one per core.")
+    cores: int | None = declare(whole(1), None, "Cores to use. Default: all.")
     scheduler: str | None = declare(Text(), None, "Run the fits on this Dask cluster.", "ADDRESS")
     overwrite: bool = declare(Flag(), False, "Replace this folder's results of other inputs.")
 
