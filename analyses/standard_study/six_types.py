@@ -18,34 +18,23 @@ from standard_study.study import SHOWN, Study, add_convergence, verdict_on
 BLOCKS, BLOCK_SIZE, NEW_PEOPLE, DRAWS = 16, 16, 20, 100
 NUMERALS = dict(zip("123456", ["I", "II", "III", "IV", "V", "VI"], strict=True))
 LEVELS = [["I"], ["II"], ["III", "IV", "V"], ["VI"]]  # the classic order of difficulty
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "guessing": {},
-    "exemplar": {"traces": "every"},
-    "delta": {"cues": "configural"},
-    **{name: {} for name in ("alcove", "sustain", "rational", "rules")},
-}
-
-
-def models() -> list[Any]:
-    """With one population for all types, so that no model is told which are hard."""
-    chosen = []
-    for name, options in _OPTIONS.items():
-        settings = cb.model_settings(name, **options)
-        slopes = {moved[0] for moved in settings.family.slopes.values()}
-        formulas = [f"{own.name} ~ {'segment' if own.name in slopes else 1}" for own in settings.estimated]
-        chosen.append(cb.model_settings(settings, formulas=formulas))
-    return chosen
+MODELS: list[Any] = [
+    "guessing",
+    {"model": "exemplar", "traces": "every"},
+    {"model": "delta", "cues": "configural"},
+    *("alcove", "sustain", "rational", "rules"),
+]
 
 
 def _design(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """New people, who do every block. Real runs ended at a criterion, so their lengths would give the order away."""
     parts, names = [], features(trials)
-    for kind, own in trials.groupby("condition"):
+    for kind, own in trials.groupby("type"):
         items = own.drop_duplicates(names)[[*names, "feedback"]]
         order = rng.permuted(np.tile(np.arange(len(items)), (NEW_PEOPLE * BLOCKS, BLOCK_SIZE // len(items))), axis=1)
         person, trial = np.divmod(np.arange(order.size), BLOCKS * BLOCK_SIZE)
         who = [f"new {kind} {number}" for number in person]
-        parts.append(items.iloc[order.ravel()].assign(participant=who, condition=kind, trial=trial + 1))
+        parts.append(items.iloc[order.ravel()].assign(participant=who, type=kind, trial=trial + 1))
     design = pd.concat(parts, ignore_index=True)
     design.attrs = {"features": names}
     return validate(design.assign(stage=(design["trial"] - 1) // BLOCK_SIZE + 1), need_responses=False)
@@ -54,10 +43,10 @@ def _design(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 def _observed(trials: pd.DataFrame) -> pd.DataFrame:
     """As in the paper, somebody who has reached the criterion makes no more errors."""
     stage = trials.groupby(["participant", "run"])["trial"].rank().sub(1).floordiv(BLOCK_SIZE).add(1).astype(int)
-    errors = (trials["response"] != trials["feedback"]).groupby([trials["condition"], stage.rename("stage")]).sum()
-    people = trials.groupby("condition")["participant"].nunique()
-    every = pd.MultiIndex.from_product([people.index, range(1, BLOCKS + 1)], names=["condition", "stage"])
-    rates = errors.reindex(every, fill_value=0).div(people * BLOCK_SIZE, level="condition")
+    errors = (trials["response"] != trials["feedback"]).groupby([trials["type"], stage.rename("stage")]).sum()
+    people = trials.groupby("type")["participant"].nunique()
+    every = pd.MultiIndex.from_product([people.index, range(1, BLOCKS + 1)], names=["type", "stage"])
+    rates = errors.reindex(every, fill_value=0).div(people * BLOCK_SIZE, level="type")
     return rates.rename("error").reset_index().assign(model="people")
 
 
@@ -77,14 +66,16 @@ def _curves_figure(curves: pd.DataFrame) -> Figure:
 
 
 def add(study: Study, page: Page) -> bool:
+    # Without conditions, a person has one set of parameters for both their types, so no model is told which are hard.
     trials = study.trials("shj_nosofsky1994")
-    fits, people = study.fit("six_types", trials, models()), trials["participant"].nunique()
+    trials["type"] = trials.pop("condition").map(NUMERALS)
+    fits, people = study.fit("six_types", trials, MODELS), trials["participant"].nunique()
     design, parts = _design(trials, np.random.default_rng(study.running.seed)), [_observed(trials)]
     for name, fit in fits.items():
         if name != "guessing":
-            found = cb.posterior_predictive(fit, ["condition", "stage"], trials=design, draws=DRAWS)
+            found = cb.posterior_predictive(fit, ["type", "stage"], trials=design, draws=DRAWS)
             parts.append(found.assign(model=name, error=1 - found["predicted"])[parts[0].columns])
-    curves = pd.concat(parts, ignore_index=True).assign(type=lambda own: own["condition"].map(NUMERALS))
+    curves = pd.concat(parts, ignore_index=True)
     errors = curves.groupby(["model", "type"], sort=False)["error"].mean().unstack().loc[curves["model"].unique()]
     gaps = curves.pivot(index=["type", "stage"], columns="model", values="error").pipe(
         lambda t: t.sub(t["people"], axis=0)
@@ -104,21 +95,21 @@ def add(study: Study, page: Page) -> bool:
     )
     page.text(
         f"The data are the {len(trials):,} trials of the {people} people of Nosofsky, Gluck, Palmeri, McKinley and "
-        "Glauthier (1994), who each learned two types. Every model has one population for all types, although a "
-        "person's own parameters can differ between their two. exemplar keeps every trace and has a sensitivity that "
+        "Glauthier (1994), who each learned two types. Every model has one population for all types, and a "
+        "person has the same parameters in both of theirs. exemplar keeps every trace and has a sensitivity that "
         "changes with practice, and delta has configural cues. No further options were lent. rules sees each person's "
         "earlier responses, which the other models do not."
     )
     caption = "Leave-one-trial-out scores, with 95% bootstrap-t intervals over people."
     page.table("six_types_comparison", table[SHOWN], caption)
-    by_type = cb.compare({name: fit for name, fit in fits.items() if name != "guessing"}, "condition")
-    tables = {f"Type {NUMERALS[str(kind)]}": own for kind, own in by_type.groupby("condition")}
+    by_type = cb.compare({name: fit for name, fit in fits.items() if name != "guessing"}, "type")
+    tables = {f"Type {kind}": own for kind, own in by_type.groupby("type")}
     page.figure("six_types_comparison", drawing.differences(tables, list(predicted.index)), f"By type. {caption}")
     caption = (
         f"Errors of the real people, and of {NEW_PEOPLE} simulated new people per type from each of {DRAWS} draws of a "
         "model's population. Real people make no errors once they have reached the criterion."
     )
     page.figure("six_types_curves", _curves_figure(curves), caption)
-    page.table("six_types_curves", curves.drop(columns="condition"), "", show=False)
+    page.table("six_types_curves", curves, "", show=False)
     page.table("six_types_errors", errors.reset_index(), f"Mean errors over {BLOCKS} blocks. Models' are simulated.")
     return add_convergence(page, "six_types", fits)

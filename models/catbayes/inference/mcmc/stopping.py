@@ -20,6 +20,7 @@ from catbayes.support.progress import Progress
 
 _ALL = ("r_hat", "ess_bulk", "ess_tail")
 _TOLERATED = 5  # a shortfall beyond this is put down to bad tuning
+_LONGEST_WAIT = 8000  # iterations before the tuning is first judged
 _GROWTH = 0.2, 1  # the least and the most by which the chains grow between two looks
 _AT_ONCE = 20  # iterations between two chances to save
 _JUDGED = 1000  # draws per chain. Far fewer could not show convergence, however well the chains mixed
@@ -102,6 +103,8 @@ class Sampled[Kind: Chained]:
     def _begin(self) -> None:
         self.record.ask(max(self.draws, min(self.record.wanted, self.max_iterations - self.sampler.iterations)))
         self.expected = POPULATION_ESS / CHAINS * self.sampler.measured
+        # Chains that are known to be slow would look badly tuned if they were judged as early as others.
+        self.patience = max(self.patience, int(min(0.6 * self.expected, _LONGEST_WAIT)))
 
     def finish(self, naming: Naming, progress: Progress, pause: Callable[[], object] = lambda: None) -> Run:
         record, progress.count = self.record, self.sampler.iterations

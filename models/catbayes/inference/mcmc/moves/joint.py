@@ -23,6 +23,7 @@ from catbayes.inference.mcmc.moves.transport import (
     choose_lane,
     settle,
 )
+from catbayes.inference.mcmc.proposals.directions import Directions
 from catbayes.inference.mcmc.proposals.mixture import aligned_rows
 from catbayes.inference.mcmc.state import State, Tally, Tuning
 from catbayes.inference.mcmc.target import CHAINS, SHARED, Population
@@ -98,7 +99,8 @@ def begin_round(
     population: Population, tuning: Tuning, state: State, plan: Round, move: Carried, rng: np.random.Generator
 ) -> bool:
     """Choose the directions and the candidates. False if the sweep owes no more moves."""
-    directions, found = tuning.directions, False
+    directions: Directions = tuning.directions
+    found = False
     for group in range(len(plan.direction)):
         plan.direction[group] = -1
     for j in range(len(plan.left)):
