@@ -1,10 +1,12 @@
 """Tune the chains to the mode of the population that they are in."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from catbayes.inference.mcmc.chains import Chains
 from catbayes.inference.mcmc.moves.delayed_acceptance import EMULATOR_PASSES
-from catbayes.inference.mcmc.proposals.directions import clear_covariance, slow_directions
+from catbayes.inference.mcmc.proposals.directions import Directions, clear_covariance, slow_directions
 from catbayes.inference.mcmc.proposals.fitting import Reference
 from catbayes.inference.mcmc.proposals.surrogates import FIRST_DRAWS, fit_surrogates
 from catbayes.inference.mcmc.state import Draws, flattened, thinned
@@ -20,6 +22,7 @@ from catbayes.inference.mcmc.tuning import (
 
 SETTLING = 100  # iterations that tune only the joint moves' step sizes
 _JOINT_GAIN = 0.3  # about how much one joint move decorrelates its direction, until it is measured
+_TRIAL_RATE = 0.25  # moves per sweep, while a gain is measured
 _TRIED = 4  # the slowest directions, whose gain is always measured
 
 
@@ -28,6 +31,7 @@ class AdaptiveChains(Chains):
     measured = 0.0  # the longest one in the draws last adapted to
     regulars: np.ndarray | slice = slice(None)  # the units that often belong to the population
     pace = 1  # sweeps between the draws by which modes are told apart
+    _rigid: Mapping[int, bool] = {}  # whether that proved better, by the index that a direction moves most
 
     def start(self) -> None:
         """Fit proposals that suit any population that the priors allow."""
@@ -48,15 +52,29 @@ class AdaptiveChains(Chains):
             self.emulated.emulator.adapt(mean + sd * self.rng.standard_normal((20, *mean.shape)))
 
     def settle(self) -> None:
-        """Tune the joint moves' step sizes, and share the moves out by what each then achieves."""
-        slow = self.tuning.directions.times > self.slowest / 2
-        slow[-_TRIED:] = True
-        self.tuning.rates[slow] = np.maximum(self.tuning.rates[slow], 0.25)
+        """Tune the joint moves' step sizes, and share the moves out by what each then achieves.
+
+        Where a likelihood is rough, its components mislead, and people do better to keep their z scores. So each slow
+        direction is tried both ways.
+        """
+        directions, rates = self.tuning.directions, self.tuning.rates
+        slow = np.flatnonzero((directions.times > self.slowest / 2) | (np.arange(len(rates))[::-1] < _TRIED))
+        rates[slow] = np.maximum(rates[slow], _TRIAL_RATE)
+        every = np.append(np.arange(len(rates)), slow)
+        both = Directions(*(part[every] for part in directions))
+        both.rigid[len(rates) :] ^= True
+        self._take(both, np.append(rates, np.full(len(slow), _TRIAL_RATE)), self.tuning.step_sizes[every])
         self.advance(SETTLING, adapt=True)
         tried, accepted = self.tally.joint.T
-        gain = self.tuning.step_sizes**2 * accepted / (2 * tried + 1)
+        gain, kept = self.tuning.step_sizes**2 * accepted / (2 * tried + 1), np.arange(len(rates))
+        kept[slow] = np.where(gain[len(rates) :] > gain[slow], np.arange(len(rates), len(every)), slow)
+        self._rigid = {**self._rigid, **dict(zip(self._leading[slow], both.rigid[kept[slow]], strict=True))}
+        self._take(Directions(*(part[kept] for part in both)), rates, self.tuning.step_sizes[kept])
         least = np.where(self.tuning.directions.rigid, 0.002, 0.02)
-        self._share_joint_moves(np.where(tried >= 10, gain.clip(least, 0.6), _JOINT_GAIN))
+        self._share_joint_moves(np.where(tried[kept] >= 10, gain[kept].clip(least, 0.6), _JOINT_GAIN))
+
+    def _take(self, directions: Directions, rates: np.ndarray, step_sizes: np.ndarray) -> None:
+        self.tuning = self.tuning._replace(directions=directions, rates=rates, step_sizes=step_sizes)
         self._new_tally()
 
     def _share_joint_moves(self, gain: np.ndarray) -> None:
@@ -106,6 +124,8 @@ class AdaptiveChains(Chains):
         steps = CHAINS * self._tallied
         jumps = clear_covariance((self.tally.jumps + np.tril(self.tally.jumps, -1).T) / steps, steps)
         directions = slow_directions(self.population, self.costs, spread, jumps)
+        self._leading = (directions.vectors**2 / np.diag(spread)).argmax(axis=1)
+        directions.rigid[:] = list(map(self._rigid.get, self._leading, directions.rigid))
         self.tuning = self.tuning._replace(
             directions=directions, rates=np.zeros(n_indices), step_sizes=np.ones(n_indices)
         )

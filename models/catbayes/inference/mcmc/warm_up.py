@@ -15,7 +15,7 @@ from catbayes.inference.mcmc.state import Draws, joined, thinned
 from catbayes.inference.mcmc.target import CHAINS
 
 WINDOWS = (30, 60, 120, 240)  # iterations between adaptations
-_WINDOW_TIMES, _SLOWEST_PACE = 6, 4
+_WINDOW_TIMES, _SLOWEST_PACE, _SLOW = 6, 4, 30  # the last is an autocorrelation time
 _NEGLIGIBLE, _LIGHT = 2e-4, 0.01  # shares of the posterior
 _HOPELESS = 0.005  # jumps that are accepted less often than this are not worth their cost
 _JUMP_SHARE, _SHORTEST_GAP = 0.7, 3  # what jumps may cost beside the sweeps, and the fewest sweeps between two
@@ -44,6 +44,8 @@ class Sampler(AdaptiveChains):
         self.advance(10)
 
     def _window(self, length: int, search: bool = False) -> None:
+        if length == WINDOWS[-1] and self.pace == 1 and self.measured > _SLOW:
+            self.settle()  # so that the last window has the better kind of each joint move
         self._new_tally()
         self._latest = self.fill(self.room_for(length), self.pace, adapt=True)
         self.adapt(self._latest, search)
