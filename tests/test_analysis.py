@@ -128,6 +128,7 @@ def test_attention_modes_are_found_where_they_are_and_nowhere_else(demo):
     np.testing.assert_allclose(modes["attention_x6"], [0.1, 40 / 55], atol=0.01)
 
 
+@pytest.mark.slow
 def test_the_written_study_file_repeats_the_run_without_refitting(demo, tmp_path):
     copy = shutil.copytree(demo, tmp_path / "copy")
     before = {path.name: path.stat().st_mtime_ns for path in copy.glob("*.nc")}
@@ -137,6 +138,7 @@ def test_the_written_study_file_repeats_the_run_without_refitting(demo, tmp_path
     assert (copy / "comparison.csv").read_text() == (demo / "comparison.csv").read_text()
 
 
+@pytest.mark.slow
 def test_fits_that_stay_on_disk_give_the_same_report(demo, tmp_path, monkeypatch):
     copy = shutil.copytree(demo, tmp_path / "copy")
     monkeypatch.setattr("catbayes.saving.fit_file.LARGE", 0)

@@ -246,6 +246,7 @@ def test_pairwise_tests_match_scipy():
     assert found.iloc[-1][["t", "p", "cohens_d"]].isna().all()
 
 
+@pytest.mark.slow
 def test_the_binomial_model_recovers_its_values():
     truth = {(1, 0.0): -2.0, (1, 0.5): 0.0, (10, 0.0): 1.0, (10, 0.5): 2.5}
     table = binomial_table(truth, 60, np.random.default_rng(0), 0.7, 0.5)

@@ -112,6 +112,7 @@ def test_recovery_does_not_credit_people_with_their_populations_differences():
     assert older.parameters["correlation"].item() == pytest.approx(0.2, abs=0.09) and older.population.empty
 
 
+@pytest.mark.slow
 def test_model_frequencies_are_recovered_from_a_mixed_population(tmp_path):
     design = devraj_design(24, n_trials=224, seed=1)
     forgets = design["participant"].astype(int) <= 18
@@ -127,6 +128,7 @@ def test_model_frequencies_are_recovered_from_a_mixed_population(tmp_path):
     assert "whole people, in 2 folds" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_recovery_plans_an_experiment_without_responses(tmp_path):
     cb.write_csv(
         devraj_design(2, n_trials=224, seed=1)[["participant", "x1", "x2", "x3", "feedback", "x4", "x5", "x6"]],

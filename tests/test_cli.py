@@ -96,6 +96,7 @@ def test_import_writes_experiment_1_and_keeps_other_files(shared, trials, tmp_pa
     assert len(cb.read_trials(tmp_path / "new.csv")) == 120 * 616
 
 
+@pytest.mark.slow
 def test_the_guide_s_commands_work_as_typed(tmp_path, monkeypatch):
     guide = (ROOT / "docs" / "own-data.md").read_text(encoding="utf-8")
     shutil.copytree(ROOT / "data", tmp_path / "data", ignore=shutil.ignore_patterns("raw"))

@@ -98,6 +98,7 @@ def test_a_branch_on_a_parameter_runs_on_floats_and_its_point_fits_need_no_gradi
     assert_allclose(table["loss"], -48 * np.log(expit(2)))
 
 
+@pytest.mark.slow
 def test_numpy_arrays_work_too():
     def choose(p, state, trial, evidence):
         evidence[:] = -p.weight * np.abs(state.mean - trial.x).sum(axis=1)

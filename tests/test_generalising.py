@@ -51,6 +51,7 @@ def test_a_held_out_response_changes_no_draw_and_is_scored_afterwards(trials, fi
         cb.compare({"one": fit, "other": other})
 
 
+@pytest.mark.slow
 def test_the_command_ranks_models_on_held_out_responses_and_can_be_repeated(trials, tmp_path):
     cb.write_csv(trials, tmp_path / "trials.csv")
     words = [

@@ -46,6 +46,7 @@ def heed_interrupts():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.slow
 def test_a_run_killed_at_several_points_resumes_to_the_same_numbers(quiet, tmp_path):
     out, options = tmp_path / "out", f"--cores 2 --models {','.join(MODELS)} --draws 25 --max-iterations 1".split()
     command, finished = [sys.executable, "-m", "catbayes", "analyse", quiet / "trials.csv", "--out", out, *options], {}
@@ -108,6 +109,7 @@ def test_a_full_disk_leaves_the_earlier_file_whole(quiet, tmp_path, monkeypatch)
     assert cb.load(tmp_path / "fit.nc").attrs["name"] == "forgetting"
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_local_numbers_even_if_a_worker_is_killed(quiet, tmp_path):
     from distributed import LocalCluster
 

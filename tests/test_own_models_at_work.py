@@ -45,6 +45,7 @@ def lab(tmp_path, monkeypatch):
     forget_every_definition()
 
 
+@pytest.mark.slow
 def test_a_defined_model_goes_through_every_command_and_an_edit_forces_a_refit(lab):
     common = ["trials.csv", "--define", "mine.py", "--models", "drifting,guessing", "--out", "out", *BRIEF]
     analyse = ["analyse", *common, "--formula", "rate ~ segment", "--prior", "rate_sd=Gamma(2, 4)"]
@@ -93,6 +94,7 @@ def test_a_file_that_does_not_run_is_refused_with_its_line(lab, text, says):
     assert refused.exit_code == 2 and re.search(says, refused.stderr)
 
 
+@pytest.mark.slow
 def test_a_model_from_a_notebook_cell_runs_on_a_cluster_that_lacks_its_files(lab, tmp_path_factory):
     import nbformat
     from distributed import LocalCluster
@@ -120,6 +122,7 @@ def test_a_model_from_a_notebook_cell_runs_on_a_cluster_that_lacks_its_files(lab
     assert "state.prototype[taught, m] +=" in remote.attrs["declaration"]
 
 
+@pytest.mark.slow
 def test_the_manuals_page_shows_the_example_files_and_its_code_runs(lab):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "own-models.md").read_text(encoding="utf-8"), re.S)
     assert blocks[0] == (ROOT / "examples" / "drifting.py").read_text()

@@ -105,6 +105,7 @@ def test_the_restriction_drops_responses_but_not_feedback():
     assert late["feedback"].equals(trials["feedback"])
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_report_of_group_numbers(study, tmp_path):
     options = ["--only", "points", "--people", "2", "--cores", "1", "--source", str(study.source)]
     result = CliRunner().invoke(recency.main, [*options, "--out", str(tmp_path)], catch_exceptions=False)

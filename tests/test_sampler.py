@@ -134,6 +134,7 @@ def test_mode_weights_match_brute_force_integration():
     assert stats.kstest(levels[:, ::5].ravel(), "uniform").pvalue > 0.001
 
 
+@pytest.mark.slow
 def test_a_unimodal_posterior_matches_nuts():
     trials = small_study()
     options = {"set": {"attention": [0.5, 0.3, 0.2], "lapse": 0.1}, "learning": False}
@@ -213,11 +214,15 @@ def weak_study(n_features, within=False):
 @pytest.mark.parametrize(
     ("move", "within"),
     [
-        *((move, False) for move in ("surrogates", "delayed acceptance", "one condition", "mode jumps")),
-        *((move, True) for move in ("the default", "joint", "mode jumps")),
+        *((move, False) for move in ("one condition", "mode jumps")),
+        *((move, True) for move in ("the default", "joint")),
+        pytest.param("mode jumps", True, marks=pytest.mark.slow),
         ("correlated and shared", False),
         pytest.param("correlated and shared", True, marks=pytest.mark.slow),
-        pytest.param("extra turns", False, marks=pytest.mark.slow),
+        *(
+            pytest.param(move, False, marks=pytest.mark.slow)
+            for move in ("surrogates", "delayed acceptance", "extra turns")
+        ),
         pytest.param("delayed acceptance", True, marks=pytest.mark.slow),
     ],
 )
@@ -230,7 +235,8 @@ def test_each_move_keeps_the_posterior(move, within):
         options = {"correlated": True, "shared": "lapse"}
         priors["sensitivity_with_attention"] = "Normal(1, 0.5)"
     model = build_model(trials, family, free=free, learning=False, priors=priors, **options)
-    hierarchy, n = model.hierarchy, 200_000
+    # Few draws attend to the right one of nine features, and with too few the reference understates its own error.
+    hierarchy, n = model.hierarchy, 1_000_000 if move == "surrogates" else 200_000
     drawn = pm.draw(model.free_RVs, 1, mode=Mode("py", "None"))
     shapes, rng = (
         {rv.name: np.shape(value) for rv, value in zip(model.free_RVs, drawn, strict=True)},

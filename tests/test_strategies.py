@@ -76,6 +76,7 @@ def test_the_pymc_model_scores_each_person_by_their_own_strategy(small):
     assert {"frequency", "exemplar::sensitivity_mean"} <= {own.name for own in model.free_RVs}
 
 
+@pytest.mark.slow
 def test_attention_groups_and_guessers_are_noticed_and_then_placed(tmp_path):
     trials, truth = SCRIPT["attention_groups"](1, (4, 13, 13))
     options = {"learning": False, "draws": 250, "cores": 1}

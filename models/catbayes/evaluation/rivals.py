@@ -22,7 +22,8 @@ from catbayes.trials.table import observed_trials
 class Rivals:
     fits: Mapping[str, xr.DataTree]
     trials: pd.DataFrame
-    saved: Path | None  # where quick fits are kept between runs. Without it, there are none
+    saved: Path | None  # where quick fits are kept between runs
+    screens: bool = True  # or else only the sampled fits take part
 
     @cached_property
     def loans(self) -> dict[str, Loan]:
@@ -54,7 +55,7 @@ class Rivals:
     @cached_property
     def screened(self) -> dict[str, pd.DataFrame]:
         """`screen`'s table for each account with options on offer. Without convergence there is no answer to test."""
-        if not self.saved or not all(fit.attrs["converged"] for fit in self.fits.values()):
+        if not self.screens or not all(fit.attrs["converged"] for fit in self.fits.values()):
             return {}
         jobs, keys = {}, {}
         for account, fit in self._plainest.items():

@@ -65,7 +65,7 @@ class Findings:
 
     @cached_property
     def rivals(self) -> Rivals:
-        return Rivals(self.fits, self.trials, self.saved)
+        return Rivals(self.fits, self.trials, self.saved, self.saved is not None)
 
     @property
     def overall(self) -> Contest:

@@ -146,7 +146,8 @@ class Proposals:
             arguments = (unit, reference.mean[unit], reference.sd, points, len(points) - draws, hand.work, hand.rng)
             return points, *weigh(hand.model, self.components, *arguments)
 
-        return tuple(map(np.stack, zip(*self.crew.map(one, units, self.rng), strict=True)))
+        rng = self.rng if draws else np.random.default_rng(0)  # merely to evaluate leaves the stream alone
+        return tuple(map(np.stack, zip(*self.crew.map(one, units, rng), strict=True)))
 
     def start(self, reference: Reference, chosen: np.ndarray, tick: Callable[[], object] = lambda: None) -> None:
         def one(hand: Hand, unit: int) -> None:
