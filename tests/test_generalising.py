@@ -136,6 +136,7 @@ def test_tables_of_estimates_serve_as_parameters(trials, fit, tmp_path):
     own = trials[trials["participant"] == "4"]
     for table, rows in [
         (people, people.query("participant == '4'")),
+        (people.rename(columns=str.upper), people.query("participant == '4'")),
         (population, population.query("quantity == 'typical' and condition != 'a'")),
         (tmp_path / "population.csv", population.query("quantity == 'typical' and condition != 'a'")),
     ]:

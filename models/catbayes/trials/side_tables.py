@@ -35,7 +35,9 @@ def _from_estimates(table: pd.DataFrame, allowed: list[str], labelled: Collectio
     if "model" in table and table["model"].nunique() > 1:
         raise InputError("The table of parameters has the estimates of several models. Keep the rows of one.")
     text = {name: cells.text(table[name]).fillna("") for name in table.columns.intersection([*KEYS, "element"])}
-    table = table.assign(**text, mean=cells.numbers(table["mean"]), parameter=cells.text(table["parameter"]))
+    table = table.assign(
+        **text, mean=cells.filled(cells.numbers(table["mean"]), "Fill it in."), parameter=cells.text(table["parameter"])
+    )
     if "quantity" in table:
         table = table[~cells.text(table["quantity"]).isin(["sd", "within_sd", "correlation"])]
     is_choice = table["parameter"].isin(labelled)
@@ -45,11 +47,13 @@ def _from_estimates(table: pd.DataFrame, allowed: list[str], labelled: Collectio
     )
     if by_formula.any():
         raise InputError(
-            f"The table of parameters has estimates for {table['parameter'][by_formula].iloc[0]!r} that are no value "
+            f"The table of parameters has estimates for {column[by_formula].iloc[0]!r} that are no value "
             "of this model's parameters. If they come from a formula, give the fit itself in place of the model."
         )
     table = table.assign(column=column, value=table["element"].where(is_choice, table["mean"].astype(str)))
     keys = [key for key in KEYS if key in table]
+    for key in keys:  # a label keeps its first spelling
+        table[key] = table[key].groupby(cells.keys(table[key]).fillna("").to_numpy()).transform("first")
     wide = table.sort_values("mean").drop_duplicates([*keys, "column"], keep="last")
     wide = wide.pivot(index=keys, columns="column", values="value").rename_axis(columns=None)
     if keys == ["condition"] and "" in wide.index and len(wide) > 1:  # those values hold in every condition
@@ -70,8 +74,8 @@ def read_parameters(
     The `labelled` columns may hold words.
     """
     table = read_small_table(source, "parameters", {*KEYS, *allowed, "parameter"})
-    if {"parameter", "element", "mean"} <= set(table):
-        table = _from_estimates(table, allowed, labelled)
+    if {"parameter", "element", "mean"} <= set(map(name_key, table)):
+        table = _from_estimates(table.rename(columns=name_key), allowed, labelled)
     known = {name_key(name): name for name in (*KEYS, *allowed)}
     statistics = {*_STATISTICS} - {*known}
     table = table[[name for name in table if name_key(name) not in statistics and table[name].notna().any()]]
