@@ -129,7 +129,8 @@ def fit_validated(
     started, hierarchy = time.process_time(), build_hierarchy(trials, settings)
     hierarchy.check()
     # Whatever follows the chains has a stream of its own, as a checkpoint brings theirs with it.
-    draws, (_, rng) = sampling.draws, (seeds := np.random.default_rng(sampling.seed).spawn(2))
+    seeds = np.random.default_rng(sampling.seed).spawn(2)
+    draws, rng = sampling.draws, seeds[1]
     with closing(Progress(settings.name, shown)) as progress, hierarchy.likelihood.explaining():
         run, about_priors, facts = _sample(hierarchy, sampling, seeds, progress, checkpoint)
         progress.begin("leaving out trials")

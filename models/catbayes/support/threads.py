@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -37,10 +37,12 @@ class Threads:
             finally:
                 stop()
 
-        others = [_pool().submit(run, number) for number in range(1, self.size)]
+        others: list[Future[None]] = []
         try:
-            run(0)
+            others += [_pool().submit(run, number) for number in range(1, self.size)]
+            work(0)
         finally:
+            stop()
             started = [own for own in others if not own.cancel()]
             wait(started)
         for own in started:
