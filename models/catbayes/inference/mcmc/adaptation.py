@@ -79,9 +79,7 @@ class AdaptiveChains(Chains):
 
     def _share_joint_moves(self, gain: np.ndarray) -> None:
         others = self.own_passes + EMULATOR_PASSES * (self.emulated is not None)
-        self.tuning.rates[:], self.slowest = share_joint_moves(
-            self.tuning.directions, gain, others, self.measured, self._seen
-        )
+        self.tuning.rates[:], self.slowest = share_joint_moves(self.tuning.directions, gain, others, self.measured)
 
     @property
     def own_passes(self) -> float:
@@ -127,7 +125,6 @@ class AdaptiveChains(Chains):
         jumps = clear_covariance((self.tally.jumps + np.tril(self.tally.jumps, -1).T) / steps, steps)
         directions = slow_directions(self.population, self.costs, spread, jumps)
         self._leading = (directions.vectors**2 / np.diag(spread)).argmax(axis=1)
-        self._seen = times[self._leading]
         directions.rigid[:] = list(map(self._rigid.get, self._leading, directions.rigid))
         self.tuning = self.tuning._replace(
             directions=directions, rates=np.zeros(n_indices), step_sizes=np.ones(n_indices)

@@ -12,7 +12,7 @@ from catbayes.inference.mcmc.target import CHAINS, Population, total_sds, unit_m
 MOST_PROPOSALS = 64
 _MOST_EXTRA = 1.5  # passes over everybody. Where most people mix badly, it is better proposals that they need
 _OWN_SHARE = 0.15  # of a measured autocorrelation time is put down to the participants' own moves
-_SLOW = 80  # an autocorrelation time at which a whole pass is spread over all directions, and another over the worst
+_SLOW = 80  # an autocorrelation time at which a whole pass is spread over all directions
 SHORTEST_TIME = 4  # the participants' own moves mix no faster, whatever the joint moves do
 
 
@@ -92,12 +92,12 @@ def share_proposals(
 
 
 def share_joint_moves(
-    directions: Directions, gain: np.ndarray, others: float, measured: float, seen: np.ndarray
+    directions: Directions, gain: np.ndarray, others: float, measured: float
 ) -> tuple[np.ndarray, float]:
     """The rates that make an effective draw cheapest, and the autocorrelation time that they should give.
 
     `gain` is how much one move decorrelates its direction. `others` is the cost of all other moves, in passes,
-    and `measured` is the longest time that the chains have shown. `seen` is each direction's, on any scale.
+    and `measured` is the longest time that the chains have shown.
     """
     times, effort = directions.times, np.sqrt(directions.cost / gain)
     floor = max(SHORTEST_TIME, _OWN_SHARE * measured)
@@ -107,7 +107,5 @@ def share_joint_moves(
     rates, slowest = (1 / targets - 1 / times) / gain, targets.max(axis=1).clip(SHORTEST_TIME)
     best = np.argmin((0.5 + others + rates @ directions.cost) * (slowest + floor))
     # In slow chains, and with few people above all, no direction is as quick as its steps suggest.
-    even, worst = np.sqrt(times / directions.cost), seen**3 * (times > 1)
-    least = min(measured / _SLOW, 1) * even / (even @ directions.cost)
-    least += min(measured / _SLOW, _MOST_EXTRA) * worst / (worst @ directions.cost + 1e-300)
-    return np.maximum(rates[best], least), slowest[best]
+    even = np.sqrt(times / directions.cost)
+    return np.maximum(rates[best], min(measured / _SLOW, 1) * even / (even @ directions.cost)), slowest[best]
