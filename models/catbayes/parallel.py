@@ -20,6 +20,7 @@ from catbayes.support.progress import Progress
 from catbayes.support.threads import using_cores
 
 _STAMP = "made_by"
+_MANY = 16  # jobs. Of a few, the first are the slowest, and say little about the time left
 
 
 def _within(job: Callable[[], Any], cores: int | None, jobs: int) -> Any:
@@ -52,7 +53,7 @@ def run_jobs[Key: Hashable, Result](
         results = ((key, job()) for key, job in alone.items())
     progress = Progress(label or "", bool(label and jobs) and 0, "done")
     progress.begin(f"{len(jobs):,} to do")
-    progress.expect(len(jobs))
+    progress.expect(len(jobs) * (len(jobs) >= _MANY))
     with closing(progress), closing(results):
         progress()
         for result in results:
