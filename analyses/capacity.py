@@ -5,7 +5,6 @@ See docs/capacity.md.
 
 import shlex
 import tomllib
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from catbayes.capacity import settings_from
 from catbayes.plots import style
 from catbayes.reporting.page import SIMULATED, Page
 from catbayes.saving.fit_file import digest
+from framing import Provenance, add_answer, add_convergence_appendix
 
 PARTS = {"experiment": reproduction.add, "link": link.add}
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -54,21 +54,20 @@ def main(quick: bool, only: str | None, changes: tuple[str, ...], out: Path | No
     )
     plan = Plan(fits, settings=dict(map(_setting, changes)), where=where, **(QUICK if quick else {}) | options)
     page = Page("One system for episodes and rules? A reproduction", out, SIMULATED)
+    made = Provenance(fits)
     try:
         settings_from(plan.settings)
         with style():
-            converged = [part(plan, page) for name, part in PARTS.items() if only in (None, name)]
+            findings = [part(plan, page) for name, part in PARTS.items() if only in (None, name)]
     except InputError as error:
         raise click.UsageError(str(error)) from None
-    page.section("How this was made")
-    page.verbatim(shlex.join(["python", "analyses/capacity.py", *words]))
-    page.text(
-        f"catbayes {version('catbayes')}, seed {plan.seed}. Each figure's numbers are in tables/, under its name."
-    )
+    add_answer(page, findings, "networks_estimates" if only == "link" else "fig2_final")
+    made.add(page, shlex.join(["python", "analyses/capacity.py", *words]), plan.seed)
+    add_convergence_appendix(page)
     if quick:
         page.banner = f"{SIMULATED} This is a trial run, too small to conclude anything from."
     click.echo(page.write())
-    if not (quick or all(converged)):
+    if not (quick or all(own.converged for own in findings)):
         raise SystemExit(3)  # as `catbayes analyse` does: written, but not converged
 
 

@@ -11,10 +11,12 @@ import click
 from catbayes import InputError
 from catbayes.plots import style
 from catbayes.reporting.page import Page
+from framing import Provenance
 from recency_study import (
     base_models,
     checks,
     exceptions,
+    field,
     fixed_decay,
     forgetting,
     hierarchical,
@@ -39,6 +41,7 @@ PARTS: dict[str, list[Part]] = {
         probe_lag.add,
     ],
     "bayes": [hierarchical.add],
+    "field": [field.add],
     "checks": [checks.add],
 }
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -60,6 +63,7 @@ def main(only: tuple[str, ...], out: Path | None, fits: Path | None, **options: 
     scratch = Path(f"results/recency-{options['people']}") if "people" in options else None
     study = Study(fits or (scratch / "fits" if scratch else Path("fits/recency")), **options)
     page = Page("Is recency sufficient? A reproduction and a Bayesian answer", out or scratch or "reports/recency")
+    made = Provenance(study.fits)
     try:
         with style():
             claims = {
@@ -69,7 +73,7 @@ def main(only: tuple[str, ...], out: Path | None, fits: Path | None, **options: 
             }
     except InputError as error:
         raise click.UsageError(str(error)) from None
-    summary.add(study, page, claims, left_out=[name for name in PARTS if name not in claims])
+    summary.add(study, page, claims, [name for name in PARTS if name not in claims], made)
     click.echo(page.write())
     if any(claim.withheld for own in claims.values() for claim in own):
         raise SystemExit(3)  # as `catbayes analyse` does: written, but not converged

@@ -3,7 +3,6 @@
 See docs/learners.md. The report holds group-level numbers only.
 """
 
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import click
 from catbayes import InputError, Running
 from catbayes.plots import style
 from catbayes.reporting.page import Page
+from framing import Provenance, add_answer, add_convergence_appendix
 from standard_study import bounds, six_types, weather
 from standard_study.study import Study
 
@@ -31,15 +31,18 @@ def main(only: tuple[str, ...], data: Path, out: Path | None, fits: Path, **runn
     page = Page(
         "The standard models, on three public studies", out or f"{'results' if only else 'reports'}/standard_models"
     )
+    made = Provenance(fits)
     try:
         with style():
-            converged = [part(study, page) for name, part in PARTS.items() if name in (only or PARTS)]
+            findings = [part(study, page) for name, part in PARTS.items() if name in (only or PARTS)]
     except InputError as error:
         raise click.UsageError(str(error)) from None
-    page.section("How this was made")
-    page.text(f"By analyses/standard_models.py, with catbayes {version('catbayes')} and seed {study.running.seed}.")
+    add_answer(page, findings, "six_types_curves")
+    words = ["python analyses/standard_models.py", *(f"--only {name}" for name in only), f"--seed {study.running.seed}"]
+    made.add(page, " ".join(words), study.running.seed)
+    add_convergence_appendix(page)
     click.echo(page.write())
-    if not all(converged):
+    if not all(own.converged for own in findings):
         raise SystemExit(3)  # as `catbayes analyse` does: written, but not converged
 
 

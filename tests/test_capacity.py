@@ -334,7 +334,7 @@ def test_the_script(tmp_path, monkeypatch):
     (folder,) = (tmp_path / "results").iterdir()
     assert not (tmp_path / "reports").exists()
     html, table = (folder / "report.html").read_text(encoding="utf-8"), pd.read_csv(folder / "accuracy.csv")
-    assert all(words in html for words in ("simulated", "trial run", "undefined", "the networks look like"))
+    assert all(words in html for words in ("simulated", "trial run", "undefined", "category learning look like"))
     kept = table.query("block == 2 and measure == 'episodes' and noise == 0.25 and capacity == 100")["accuracy"].mean()
     assert f"{kept:.0%} at 100\N{MULTIPLICATION SIGN}" in html
     assert set(pd.read_csv(folder / "accuracy_no_context.csv")["noise"]) == {0.25}

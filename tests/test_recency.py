@@ -23,7 +23,10 @@ from catbayes.trials.schedules import fit_power_law
 sys.path.insert(0, str(Path(__file__).parents[1] / "analyses"))
 
 import recency
-from recency_study import evidence, hierarchical, measures, probe_lag, questions, schedules, simulation
+from recency_study import evidence, field, hierarchical, measures, probe_lag, questions, schedules, simulation
+from recency_study.answer import Answer
+from recency_study.own_responses import OWN_RESPONSES
+from recency_study.scores import lead
 from recency_study.segment_fits import Fit
 from recency_study.study import SCHEDULES, Study
 
@@ -194,6 +197,67 @@ def test_an_unconverged_fit_is_named_and_gets_no_verdict(invented, tmp_path):
     assert "No ranking: forgetting_mixture did not converge" in html
     assert "model predicts best." not in html
     assert "3 of 6 verdicts are unchanged. For want of convergence, 3 cannot be compared." in html
+
+
+def test_remembered_responses_add_to_forgetting():
+    values = {"sensitivity": 5, "decay": 0.7, "attention": [0.3, 0.1, 0.1, 0.2, 0.2, 0.1], "lapse": 0.1}
+    trials = catbayes.simulate(devraj_design(2, seed=1), "forgetting", set=values, seed=1)
+    plain = catbayes.predict(trials, "forgetting", set=values)["p_A"]
+
+    def predicted(**changes):
+        return catbayes.predict(trials, OWN_RESPONSES.in_python(), set=values | changes)["p_A"]
+
+    np.testing.assert_allclose(predicted(response_weight=1e-12), plain, atol=1e-9)
+    last = (trials["response"] == "A").astype(float).groupby([trials["participant"], trials["stimulus"]]).shift()
+    repeating = predicted(response_weight=1e9, sensitivity=400, lapse=0)
+    np.testing.assert_allclose(repeating[last.notna()], last.dropna(), atol=1e-6)
+
+
+def _tested(source, statistic, *means, withheld=""):
+    return [
+        Claim(source, "", where, statistic, Estimate(mean, mean - 1, mean + 1, ""), "positive", 0, withheld)
+        for where, mean in zip(SCHEDULES.values(), means, strict=False)
+    ]
+
+
+def test_the_answer_follows_the_numbers():
+    def answer(mixture, alcove, shift, withheld=""):
+        return str(
+            Answer(
+                _tested(field.AT_BEST, lead("forgetting", "mixture"), *mixture)
+                + _tested(field.AT_BEST, lead("forgetting", "alcove"), *alcove, withheld=withheld)
+                + _tested(field.AT_BEST, lead("mixture", "alcove"), 0, 5)
+                + _tested(field.SIMULATED, lead("mixture", "forgetting"), 3)
+                + _tested(field.SIMULATED, field.SHIFT, shift)
+            )
+        )
+
+    text = answer((-5, 9), (0, 4), -2)
+    assert "is not sufficient in control, where it is beaten by mixture;" in text
+    assert "holds its own under the power law, where it beats mixture and alcove" in text
+    assert "worse in control (\N{MINUS SIGN}5 [" in text
+    assert "learners do look like a shift" in text
+    text = answer((5, 9), (0, -4), 0)
+    assert "holds its own in control, where it is not beaten by mixture or alcove" in text
+    assert "is not sufficient under the power law, where it is beaten by alcove" in text
+    assert "learners do not look like a shift" in text
+    assert "cannot be judged in control" in answer((5, 9), (5, 5), 0, "alcove did not converge")
+    assert str(Answer([])) == ""
+
+
+def test_an_opening_and_an_appendix_frame_the_page(tmp_path):
+    page = Page("Framed", tmp_path)
+    page.section("Evidence")
+    page.table("tests", pd.DataFrame({"n": [1]}), "Moved")
+    page.section("Last", "appendix")
+    page.bring("tests", "absent")
+    page.section("More evidence")
+    page.section("First", "opening")
+    html = page.write().read_text(encoding="utf-8")
+    assert re.findall(r"<h2>(.*)</h2>|id=\"table-(\w+)", html) == [
+        *((title, "") for title in ("First", "Evidence", "More evidence", "Last")),
+        ("", "tests"),
+    ]
 
 
 def test_intervals_agree_with_scipy():

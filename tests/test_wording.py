@@ -20,6 +20,7 @@ def test_small_values_keep_their_digits():
     assert cells(pd.Series([25.0, 12.5, 0.00043, 0.0, 1e-14, -0.072, np.nan], name="mean")) == [
         *("25.00", "12.50", "0.00043", "0.00", "0.00", "-0.072", "")
     ]
+    assert cells(pd.Series([1.002, np.inf], name="population_rhat")) == ["1.002", "infinite"]
     assert cells(pd.Series([0.99999, 0.00001], name="weight")) == ["1.000", "0.000"]
 
 

@@ -18,11 +18,12 @@ from catbayes.saving.fit_file import digest, settings_of
 from catbayes.specification.lending import loan_of
 from catbayes.verdict import clearly_worse, listed
 from catbayes.workflows.analysis import Analysis
+from framing import Finding
 
 # Of Devraj, Griffiths & Zhang's (2024) participants in Experiment 1, over all trials.
 HUMAN_ACCURACY = {"control": 0.691, "power_law": 0.870}
 SCHEDULES = {"control": "Uniform", "power_law": "Power law"}
-_TIE = "either"
+_TIE = "either forgetting or a mixture"
 _LEAD, _DECAY, _SHIFT = "elpd per network, forgetting minus mixture", "log decay", "prototype share slope"
 
 
@@ -68,11 +69,11 @@ def _reading(lead: Estimate, shift: Estimate) -> str:
 
 
 def _answer(readings: pd.DataFrame) -> str:
-    wins, ties = ((readings["looks like"] == kind).sum() for kind in ("forgetting", _TIE))
-    parts = [f"Of {len(readings)} cases, forgetting beats the mixture in {wins}, and they are level in {ties}."]
+    parts: list[str] = []
     for schedule, own in readings.groupby("schedule", sort=False):
         kinds = [f"{kind} at {listed(part['capacity'])}" for kind, part in own.groupby("looks like", sort=False)]
-        parts.append(f"On the {str(schedule).lower()} schedule, the networks look like {'; like '.join(kinds)}.")
+        who = "they" if parts else "networks that take part in a study of category learning"
+        parts.append(f"On the {str(schedule).lower()} schedule, {who} look like {'; like '.join(kinds)}.")
     plain = readings[readings["best of all"].str.contains("exemplar")]
     if len(plain):
         where = [
@@ -120,19 +121,15 @@ def _figures(page: Page, tables: dict[str, pd.DataFrame], estimates: pd.DataFram
     page.table("networks_estimates", estimates, "Those estimates")
 
 
-def add(plan: Plan, page: Page) -> bool:
-    """Gives whether every fit converged."""
+def add(plan: Plan, page: Page) -> Finding:
     page.section("Do networks look like forgetting, or like a shift of strategy?")
     settings, design = capacity.settings_from(plan.settings), devraj_design(plan.people, seed=plan.seed)
     job = {digest("calibration", design, plan.seed, asdict(settings)): partial(_calibrate, design, plan.seed, settings)}
     (calibration,) = run_resumably(job, plan.fits / "saved", cores=1).values()
     best = calibration.iloc[0]
     if pd.isna(best["error"]):
-        page.text(
-            "No rate and temperature match human accuracy under these settings, so nothing was fitted.", "warning"
-        )
         page.table("networks_calibration", calibration, "The rates tried")
-        return False
+        return Finding("No rate and temperature match human accuracy, so no network was a participant.", False)
 
     tables, readings, estimates, answers, converged = {}, [], [], [], True
     for multiple in plan.linked:
@@ -161,7 +158,6 @@ def add(plan: Plan, page: Page) -> bool:
                 }
             )
     summary = pd.DataFrame(readings)
-    page.text(_answer(summary), "answer" if converged else "warning")
     page.text(
         f"At each capacity, {plan.people} networks took {len(design) // plan.people} trials of Devraj, Griffiths & "
         "Zhang's design, half on each schedule. A network responds by a softmax of its outputs, then takes one step "
@@ -183,4 +179,4 @@ def add(plan: Plan, page: Page) -> bool:
     page.text(f"The answers of analyse, for both schedules together, with {listed(plan.models)} and modal prototypes:")
     page.points(answers)
     page.table("networks_calibration", calibration.drop(columns="sufficient"), "The rates tried, best first")
-    return converged
+    return Finding(_answer(summary), converged)

@@ -14,6 +14,7 @@ from catbayes.reporting.page import Page
 from catbayes.saving.files import write_table
 from catbayes.saving.fit_file import digest
 from catbayes.verdict import listed
+from framing import Finding
 
 _UNDEFINED = "At noise 1, D is all zeros, so accuracy against it is undefined, and is neither scored nor tested."
 
@@ -26,12 +27,8 @@ def _side_by_side(means: pd.DataFrame, rows: list[str]) -> pd.DataFrame:
     return means.pivot(index=rows, columns="capacity", values="mean").rename(columns=times).reset_index()
 
 
-def _claims(page: Page, experiment: Experiment, control: Experiment) -> None:
-    page.section("The paper's claims")
-    tests = paper_claims.claim_tests(experiment, control)
-    table = paper_claims.verdicts(tests)
-    own = table[table["source"] != "Control"]
-    tally = listed(f"“{verdict}” for {n}" for verdict, n in own["verdict"].value_counts().items())
+def _answer(experiment: Experiment, control: Experiment, verdicts: pd.DataFrame) -> str:
+    said = verdicts[verdicts["source"] == "Results"].set_index("claim")["verdict"]
     kept = [
         _means(run)
         .query("block == 2 and measure == 'episodes' and noise == @CURVE_NOISE")
@@ -39,19 +36,31 @@ def _claims(page: Page, experiment: Experiment, control: Experiment) -> None:
         for run in (experiment, control)
     ]
     retained = listed(f"{share:.0%} at {times(multiple)}" for multiple, share in kept[0].items())
-    page.text(
-        f"Of {len(own)} claims drawn from the paper, the result is {tally}. At noise {CURVE_NOISE}, the first "
-        f"list's accuracy after learning the second is {retained} sufficient capacity. Without the context units, "
-        f"which the paper does not mention, it is at most {kept[1].max():.0%}. "
-        f"Chance is {1 / experiment.settings.items:.0%}.",
-        "answer",
+    words = {"holds": "holds", "holds in part": "holds only in part", "not shown": "is not shown"}
+    episodes, rule = (
+        words.get(verdict := said[f"Excess capacity retains {what} better"], f"is {verdict}")
+        for what in ("episodes", "the rule")
     )
+    return (
+        f"The claim that networks with excess capacity retain more {episodes} for episodes, and {rule} for the rule. "
+        f"At noise {CURVE_NOISE}, the first list's accuracy after learning the second is {retained} sufficient "
+        f"capacity, where chance is {1 / experiment.settings.items:.0%}. Without the context units, which the paper "
+        f"does not mention, it is at most {kept[1].max():.0%}."
+    )
+
+
+def _claims(page: Page, tests: pd.DataFrame, table: pd.DataFrame) -> None:
+    page.section("The question", "opening")
     page.text(
         "Hewson, Sloman & Dubova (2024, arXiv:2407.05884) argue that one network with excess capacity can both learn "
         "and remember episodes and rules. A network learns the pairs A-B, and then A-C. Noise moves the pairs from a "
         "pure rule (0) to arbitrary episodes (1). The rule is tested on new items: against their noisy targets C, and "
         "against the rule's own part of those, D."
     )
+    page.section("Appendix: every test", "appendix")
+    own = table[table["source"] != "Control"]
+    tally = listed(f"“{verdict}” for {n}" for verdict, n in own["verdict"].value_counts().items())
+    page.text(f"Of {len(own)} claims drawn from the paper, the result is {tally}.")
     page.table(
         "claims",
         table,
@@ -59,6 +68,7 @@ def _claims(page: Page, experiment: Experiment, control: Experiment) -> None:
         f"paired over replications. The criteria in brackets are ours. {_UNDEFINED}",
     )
     page.table("claim_tests", tests, "Every test behind those verdicts")
+    page.bring("pairwise_tests")
 
 
 def _accuracy(page: Page, experiment: Experiment) -> None:
@@ -140,7 +150,7 @@ def _control(page: Page, experiment: Experiment, control: Experiment) -> None:
 
 
 def _runs(page: Page, experiment: Experiment, control: Experiment) -> None:
-    page.section("Every run")
+    page.section("Appendix: every run", "appendix")
     parts = {"search": experiment.searches, "experiment": experiment.runs}
     parts |= {"control's search": control.searches, "control": control.runs}
     runs = pd.concat(parts, names=["part"]).reset_index("part").reset_index(drop=True)
@@ -165,15 +175,15 @@ def _runs(page: Page, experiment: Experiment, control: Experiment) -> None:
     page.table("settings", pd.DataFrame(rows, columns=["setting", "value", "meaning"]), "Settings")
 
 
-def add(plan: Plan, page: Page) -> bool:
-    """Gives whether the binomial models converged."""
+def add(plan: Plan, page: Page) -> Finding:
     experiment, control = plan.run(), plan.run(noises=[CURVE_NOISE], context_units=0)
     write_table(page.folder / "accuracy.csv", experiment.accuracy)
     write_table(page.folder / "accuracy_no_context.csv", control.accuracy)
     write_table(page.folder / "runs.csv", experiment.runs)
-    _claims(page, experiment, control)
     _accuracy(page, experiment)
     converged = _binomial(page, plan, experiment)
     _control(page, experiment, control)
+    tests = paper_claims.claim_tests(experiment, control)
+    _claims(page, tests, verdicts := paper_claims.verdicts(tests))
     _runs(page, experiment, control)
-    return converged
+    return Finding(_answer(experiment, control, verdicts), converged)

@@ -1,7 +1,5 @@
 """Whether Experiment 1's answer would survive a reviewer: recovery, new people, other priors and stronger rivals."""
 
-from typing import Any
-
 import pandas as pd
 import xarray as xr
 
@@ -19,10 +17,6 @@ from recency_study.study import SCHEDULES, Study
 ACCOUNTS = ["forgetting", "mixture"]
 RECOVERY_PEOPLE, FOLDS, WIDENING = 16, 3, 2.5
 _SOURCE = "Experiment 1"
-
-
-def _options(study: Study) -> dict[str, Any]:
-    return study.given("seed", "draws", "max_iterations", "cores")
 
 
 def _leads(study: Study, elpd: pd.DataFrame, rival: str, statement: str, converged: bool) -> list[Claim]:
@@ -62,12 +56,12 @@ def _recovery(study: Study, page: Page, fits: dict[str, xr.DataTree]) -> list[Cl
     )
     four = {name: fits[name] for name in ALL_FIVE[:4]}
     result = catbayes.recover(
-        study.experiment(1), study.fits / "recovery", fits=four, participants=RECOVERY_PEOPLE, **_options(study)
+        study.experiment(1), study.fits / "recovery", fits=four, participants=RECOVERY_PEOPLE, running=study.running
     )
     add_confusion(page, result)
     page.heading("Are the parameters recovered?")
     rows = [
-        catbayes.recover(study.experiment(1), study.fits / "coverage" / name, fits=[fit], **_options(study)).rows
+        catbayes.recover(study.experiment(1), study.fits / "coverage" / name, fits=[fit], running=study.running).rows
         for name, fit in four.items()
     ]
     whole = Recovery(pd.concat(rows, ignore_index=True))
@@ -91,7 +85,7 @@ def _recovery(study: Study, page: Page, fits: dict[str, xr.DataTree]) -> list[Cl
 def _new_people(study: Study, page: Page) -> list[Claim]:
     page.section("Held-out people")
     result = catbayes.cross_validate(
-        study.experiment(1), study.fits / "held_out", ACCOUNTS, folds=FOLDS, prototypes="modal", **_options(study)
+        study.experiment(1), study.fits / "held_out", ACCOUNTS, folds=FOLDS, prototypes="modal", running=study.running
     )
     add_held_out(page, result, by_person=False)
     return _leads(
@@ -107,7 +101,12 @@ def _other_priors(study: Study, page: Page, fits: dict[str, xr.DataTree]) -> lis
         name: catbayes.Prior(own.family, *own.args[:-1], WIDENING * own.args[-1]) for name, own in defaults.items()
     }
     refits = catbayes.fit_all(
-        study.experiment(1), study.fits / "wide_priors", ACCOUNTS, prototypes="modal", priors=wider, **_options(study)
+        study.experiment(1),
+        study.fits / "wide_priors",
+        ACCOUNTS,
+        prototypes="modal",
+        priors=wider,
+        running=study.running,
     )
     claims = _compare(
         study, page, "wide_priors", refits, {"mixture": "Forgetting beats the mixture under wider priors"}
@@ -127,7 +126,7 @@ def _rivals(study: Study, page: Page, fits: dict[str, xr.DataTree]) -> list[Clai
         "Forgetting is given none of these, so its lead here is a cautious one, and a loss would not count against it."
     )
     rivals = [lend(catbayes.model_settings("exemplar"), [option], study.experiment(1)) for option in OFFERS]
-    found = catbayes.fit_all(study.experiment(1), study.fits / "rivals", rivals, **_options(study))
+    found = catbayes.fit_all(study.experiment(1), study.fits / "rivals", rivals, running=study.running)
     statements = {name: f"Forgetting beats {name}" for name in found}
     return _compare(study, page, "rivals", {name: fits[name] for name in ACCOUNTS} | found, statements)
 

@@ -7,8 +7,9 @@ import pandas as pd
 import xarray as xr
 
 import catbayes
-from catbayes.verdict import clearly_worse, listed
-from recency_study.study import SCHEDULES, Study
+from catbayes.verdict import clearly_worse
+from recency_study.scores import doubt_about, people_of
+from recency_study.study import Study
 
 ALL_FIVE = ["prototype", "exemplar", "forgetting", "mixture", "forgetting_mixture"]
 BLOCK = 56
@@ -45,10 +46,7 @@ class Evidence:
         return self.means[model][f"{parameter}_mean"].sel(condition=condition, drop=True)
 
     def doubt(self, *models: str) -> str:
-        """Why nothing can be concluded from these models; empty if they all converged."""
-        converged = self.convergence.set_index("model")["converged"]
-        failed = [model for model in models if not converged[model]]
-        return f"{listed(failed)} did not converge" if failed else ""
+        return doubt_about(self.convergence, *models)
 
 
 def hierarchical_fits(study: Study, name: str) -> dict[str, xr.DataTree]:
@@ -57,16 +55,12 @@ def hierarchical_fits(study: Study, name: str) -> dict[str, xr.DataTree]:
     if name == "experiment1_blocks":
         trials = trials.assign(segment=(trials["trial"] - 1) // BLOCK + 1)
     prototypes: dict[str, Any] = {} if name == "experiment1_mean" else {"prototypes": "modal"}
-    options = study.given("seed", "draws", "max_iterations", "cores")
-    return catbayes.fit_all(trials, study.fits / name, ALL_FIVE, **prototypes, **options)
+    return catbayes.fit_all(trials, study.fits / name, ALL_FIVE, running=study.running, **prototypes)
 
 
 def gather(name: str, fits: dict[str, xr.DataTree]) -> Evidence:
     trials = catbayes.trials_of(fits["forgetting"])
-    people = trials.groupby("participant")[["condition", "schedule", "exceptions"]].first()
-    people["label"] = people["schedule"].map(SCHEDULES)
-    if people["exceptions"].nunique() > 1:
-        people["label"] += ", " + people["exceptions"].astype("str") + " exceptions"
+    people = people_of(trials)
     elpd = catbayes.compare(fits, "participant").pivot(index="participant", columns="model", values="elpd_loo")
     pair = catbayes.compare({model: fits[model] for model in ("forgetting", "mixture")}, "participant")
     clear = clearly_worse(pair, people=1).groupby(pair["participant"]).any()

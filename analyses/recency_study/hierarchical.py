@@ -65,7 +65,7 @@ def _tables(page: Page, found: Evidence) -> None:
         "convergence": (found.convergence, "Each fit's worst R-hat and smallest effective sample size."),
     }
     for name, (table, caption) in tables.items():
-        page.table(f"{found.name}_{name}", table, caption)
+        page.table(f"{found.name}_{name}", table, f"{found.title}. {caption}")
 
 
 def add_set(page: Page, found: Evidence) -> list[Claim]:

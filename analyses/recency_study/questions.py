@@ -7,6 +7,7 @@ import numpy as np
 from catbayes.claims import Claim, mean_of, posterior_of
 from recency_study.evidence import Evidence
 from recency_study.exceptions import growth
+from recency_study.scores import lead
 
 # The largest differences that count as none.
 ELPD_MARGIN = 1.0  # per person, over 616 trials
@@ -31,7 +32,7 @@ def prediction(found: Evidence) -> list[Claim]:
             found.title,
             statement,
             str(label),
-            f"elpd per person, {first} minus {second}",
+            lead(first, second),
             mean_of(own[first] - own[second]),
             "positive",
             margin,

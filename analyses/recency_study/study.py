@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from catbayes import Running
 from catbayes.claims import Claim
 from catbayes.datasets import devraj2024
 from catbayes.plots import Curves, curve_panels
@@ -40,6 +41,10 @@ class Study:
     def given(self, *names: str) -> dict[str, Any]:
         """Those of the named options that have a value."""
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    @property
+    def running(self) -> Running:
+        return Running(**self.given("seed", "draws", "max_iterations", "cores"))
 
     def fit(self, trials: pd.DataFrame, wanted: Sequence[Fit]) -> Fitted:
         return fit_many(trials, wanted, self.seed, self.cores)

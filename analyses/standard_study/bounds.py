@@ -16,6 +16,7 @@ from catbayes.reporting.page import Page
 from catbayes.saving.fit_file import digest
 from catbayes.support.wording import listed
 from catbayes.trials import validate
+from framing import Finding
 from standard_study.study import Study
 
 BLOCK = 100
@@ -79,7 +80,7 @@ def _figure(counts: pd.DataFrame) -> Figure:
     return figure
 
 
-def add(study: Study, page: Page) -> bool:
+def add(study: Study, page: Page) -> Finding:
     trials = study.trials("crossley_2cat")
     found = _classify(study, trials, block_size=BLOCK)
     without = Classification(*(own[own["model"] != "conjunctive"] for own in (found.fits, found.simulated)))
@@ -97,8 +98,7 @@ def add(study: Study, page: Page) -> bool:
         f"{listed(f'{n} that were {kind}' for kind, n in moved[moved > 0].items())}. In simulation, {mistaken:.0%} of "
         "conjunctive blocks pass for linear when no conjunction is on offer. When one is, "
         f"{recovery.loc['conjunctive', 'conjunctive']:.0%} are recovered, and "
-        f"{recovery.loc['linear_bound', 'conjunctive']:.0%} of linear blocks are taken for conjunctions.",
-        "answer",
+        f"{recovery.loc['linear_bound', 'conjunctive']:.0%} of linear blocks are taken for conjunctions."
     )
     page.text(
         f"The data are those of Crossley, Rail, Mair and Kaplan's {people['participant'].nunique()} people. Each block "
@@ -114,4 +114,8 @@ def add(study: Study, page: Page) -> bool:
         "search bounds the noise, and is stochastic."
     )
     page.table("bounds_their_way", both.reset_index().sort_values("block", kind="stable"), caption)
-    return True
+    return Finding(
+        f"In Crossley et al.'s study, {moved['linear_bound']} of the {(before == 'linear_bound').sum()} blocks that "
+        "look like a linear bound go to a conjunctive rule once one is allowed. In simulation, "
+        f"{mistaken:.0%} of conjunctive blocks pass for linear if it is not."
+    )

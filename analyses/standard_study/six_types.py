@@ -13,11 +13,13 @@ from catbayes.reporting import drawing
 from catbayes.reporting.page import Page
 from catbayes.support.wording import listed
 from catbayes.trials import features, validate
-from standard_study.study import SHOWN, Study, add_convergence, verdict_on
+from framing import Finding
+from standard_study.study import SHOWN, Study, add_convergence, in_brief, verdict_on
 
 BLOCKS, BLOCK_SIZE, NEW_PEOPLE, DRAWS = 16, 16, 20, 100
 NUMERALS = dict(zip("123456", ["I", "II", "III", "IV", "V", "VI"], strict=True))
 LEVELS = [["I"], ["II"], ["III", "IV", "V"], ["VI"]]  # the classic order of difficulty
+STEP = 0.01  # in the error rate. A smaller step between two levels could be the noise of the simulation
 MODELS: list[Any] = [
     "guessing",
     {"model": "exemplar", "traces": "every"},
@@ -51,7 +53,7 @@ def _observed(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def in_classic_order(errors: pd.Series) -> bool:
-    return all(errors[easier].max() < errors[harder].min() for easier, harder in pairwise(LEVELS))
+    return all(errors[easier].max() + STEP <= errors[harder].min() for easier, harder in pairwise(LEVELS))
 
 
 def _curves_figure(curves: pd.DataFrame) -> Figure:
@@ -65,7 +67,7 @@ def _curves_figure(curves: pd.DataFrame) -> Figure:
     return figure
 
 
-def add(study: Study, page: Page) -> bool:
+def add(study: Study, page: Page) -> Finding:
     # Without conditions, a person has one set of parameters for both their types, so no model is told which are hard.
     trials = study.trials("shj_nosofsky1994")
     trials["type"] = trials.pop("condition").map(NUMERALS)
@@ -84,14 +86,11 @@ def add(study: Study, page: Page) -> bool:
     predicted, table = errors.drop("people"), cb.compare(fits)
 
     page.section("The six types")
-    page.text(f"On people's trials: {verdict_on(table, people)}", "answer")
+    page.text(f"On people's trials: {verdict_on(table, people)}")
     page.text(
-        f"People's errors {'follow' if errors.loc['people', 'classic_order'] else 'do not follow'} the classic order, "
-        "I < II < {III, IV, V} < VI. For new people, that order is predicted by "
-        f"{listed(predicted.index[predicted['classic_order']]) or 'no model'}, and not by "
-        f"{listed(predicted.index[~predicted['classic_order']]) or 'none'}. The closest learning curves are those of "
-        f"{predicted['sse'].idxmin()} (SSE {predicted['sse'].min():.3f} over {len(gaps)} points).",
-        "answer" if table["converged"].all() else "warning",
+        f"People's errors {'follow' if errors.loc['people', 'classic_order'] else 'do not follow'} the classic order. "
+        f"The closest learning curves have an SSE of {predicted['sse'].min():.3f} over {len(gaps)} points. A model "
+        f"gets the order only if each step adds at least {STEP:g} to its error rate."
     )
     page.text(
         f"The data are the {len(trials):,} trials of the {people} people of Nosofsky, Gluck, Palmeri, McKinley and "
@@ -112,4 +111,11 @@ def add(study: Study, page: Page) -> bool:
     page.figure("six_types_curves", _curves_figure(curves), caption)
     page.table("six_types_curves", curves, "", show=False)
     page.table("six_types_errors", errors.reset_index(), f"Mean errors over {BLOCKS} blocks. Models' are simulated.")
-    return add_convergence(page, "six_types", fits)
+    return Finding(
+        f"On Shepard's six types, with one population for all of them, {in_brief(table, people)}. For new people, the "
+        "classic order of difficulty, I < II < {III, IV, V} < VI, is predicted by "
+        f"{listed(predicted.index[predicted['classic_order']]) or 'no model'}, and not by "
+        f"{listed(predicted.index[~predicted['classic_order']]) or 'none'}. The learning curves closest to people's "
+        f"are those of {predicted['sse'].idxmin()}.",
+        add_convergence(page, "six_types", "the six types", fits),
+    )

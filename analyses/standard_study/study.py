@@ -10,7 +10,7 @@ import xarray as xr
 
 import catbayes as cb
 from catbayes.reporting.page import Page
-from catbayes.verdict import ranking, unconverged
+from catbayes.verdict import clearly_worse, listed, ranking, unconverged
 
 _STUDY_FILES = Path(__file__).parents[1] / "studies"
 SHOWN = ["model", "elpd_loo", "elpd_diff", "dse", "diff_low", "diff_high", "p_loo", "high_pareto_k"]
@@ -34,9 +34,17 @@ def verdict_on(table: pd.DataFrame, people: int) -> str:
     return unconverged(table) or ranking(table.drop(columns="carried_by"), people)
 
 
-def add_convergence(page: Page, name: str, fits: Mapping[str, xr.DataTree]) -> bool:
-    table = cb.convergence_table(fits).drop(columns=["most_participants_rhat", "warm_up_iterations"])
-    page.table(
-        f"{name}_convergence", table.rename(columns=lambda own: own.replace("_", " ")), "How each fit converged."
+def in_brief(table: pd.DataFrame, people: int) -> str:
+    """The verdict as part of a sentence."""
+    if unconverged(table):
+        return "there is no verdict, as a fit did not converge"
+    level = list(table["model"][~clearly_worse(table, people)])
+    return (
+        f"{level[0]} predicts people's trials best" if len(level) == 1 else f"the data do not separate {listed(level)}"
     )
+
+
+def add_convergence(page: Page, name: str, about: str, fits: Mapping[str, xr.DataTree]) -> bool:
+    table = cb.convergence_table(fits).drop(columns=["most_participants_rhat", "warm_up_iterations"])
+    page.table(f"{name}_convergence", table, f"How each fit to {about} converged.")
     return bool(table["converged"].all())

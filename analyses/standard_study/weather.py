@@ -7,7 +7,8 @@ import pandas as pd
 import catbayes as cb
 from catbayes.reporting import drawing
 from catbayes.reporting.page import Page
-from standard_study.study import SHOWN, Study, add_convergence, verdict_on
+from framing import Finding
+from standard_study.study import SHOWN, Study, add_convergence, in_brief, verdict_on
 
 MODELS: list[Any] = [
     "guessing",
@@ -17,7 +18,7 @@ MODELS: list[Any] = [
 ]
 
 
-def add(study: Study, page: Page) -> bool:
+def add(study: Study, page: Page) -> Finding:
     trials = study.trials("weather_speekenbrink2010")
     fits, sizes = study.fit("weather", trials, MODELS), trials.groupby("condition")["participant"].nunique()
     tables = {f"Group {name}": own for name, own in cb.compare(fits, "condition").groupby("condition")}
@@ -25,7 +26,7 @@ def add(study: Study, page: Page) -> bool:
 
     page.section("The weather task")
     for (title, table), people in zip(tables.items(), [sizes.sum(), *sizes], strict=True):
-        page.text(f"{title} ({people} people). {verdict_on(table, people)}", "answer")
+        page.text(f"{title} ({people} people). {verdict_on(table, people)}")
     page.text(
         "The data are those of Speekenbrink, Lagnado, Wilkinson, Jahanshahi and Shanks (2010). delta takes the four "
         "cards as cues that are present or absent. exemplar keeps every trace, with free response scaling and a "
@@ -39,4 +40,5 @@ def add(study: Study, page: Page) -> bool:
     curves = pd.concat(checks, names=["model"]).reset_index("model")
     caption = "How often the outcome was predicted: by people (black), and by each model, with 90% intervals."
     page.figure("weather_curves", drawing.accuracy(curves, "segment", "Segment", ["condition"]), caption)
-    return add_convergence(page, "weather", fits)
+    converged = add_convergence(page, "weather", "the weather task", fits)
+    return Finding(f"In the weather task, {in_brief(tables['Everybody'], sizes.sum())}.", converged)

@@ -6,8 +6,9 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jinja2
 import pandas as pd
@@ -39,6 +40,7 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
 )
 SIMULATED = "These data are simulated. Nothing here is a finding about people."
+_PLACES = ("opening", "body", "appendix")
 _LONG = 50  # characters, beyond which LaTeX wraps a cell
 FOLDED_ROWS = 16  # longer tables start closed
 
@@ -74,8 +76,21 @@ class Page:
             self._hold.enter_context(self._ledger.held())
         self._ledger.write(name, content)
 
-    def section(self, title: str) -> None:
-        self.sections.append({"title": title, "blocks": []})
+    def section(self, title: str, place: Literal["opening", "body", "appendix"] = "body") -> None:
+        """An opening is read first, although it can be written only once the rest is known."""
+        self.sections.append({"title": title, "place": _PLACES.index(place), "blocks": []})
+
+    @property
+    def tables(self) -> list[str]:
+        """The names of those that are shown."""
+        return [own["name"] for section in self.sections for own in section["blocks"] if own["kind"] == "table"]
+
+    def bring(self, *names: str, kind: Literal["table", "figure"] = "table") -> None:
+        """Move those of these tables or figures that are shown, to the end of the present section."""
+        for name, section in product(names, self.sections[:-1]):
+            for block in [own for own in section["blocks"] if own["kind"] == kind and own["name"] == name]:
+                section["blocks"].remove(block)
+                self.sections[-1]["blocks"].append(block)
 
     def _add(self, kind: str, **content: Any) -> None:
         self.sections[-1]["blocks"].append({"kind": kind, **content})
@@ -124,7 +139,8 @@ class Page:
             self.figure(drawing.__name__, drawing(subject), caption)
 
     def write(self) -> Path:
-        html = _TEMPLATES.get_template("page.html").render(title=self.title, banner=self.banner, sections=self.sections)
+        sections = sorted(self.sections, key=lambda section: section["place"])
+        html = _TEMPLATES.get_template("page.html").render(title=self.title, banner=self.banner, sections=sections)
         with self._hold:
             self._save(REPORT, html.encode())
         return self.folder / REPORT

@@ -9,8 +9,8 @@ from catbayes.verdict import ranking
 _SURE = 0.9
 
 
-def strategies_answer(result: Strategies) -> str:
-    table, people = result.comparison, result.people
+def strategies_answer(result: Strategies, name_people: bool = True) -> str:
+    table, people = result.comparison.drop(columns=[] if name_people else "carried_by"), result.people
     if not result.convergence["converged"]:
         return "No verdict on strategies: the mixture did not converge. Run it with a larger --max-iterations."
     counts = people["strategy"].value_counts().reindex(result.frequencies["model"].unique(), fill_value=0)

@@ -75,6 +75,8 @@ def heading(name: str) -> str:
 
 
 def _number(value: float, decimals: int, keep_digits: bool) -> str:
+    if not np.isfinite(value):
+        return "" if np.isnan(value) else "-" * int(value < 0) + "infinite"
     if keep_digits and _NOISE < abs(value) < 10.0 ** (1 - decimals):
         return f"{value:#.2g}" if abs(value) < 0.995 else f"{value:.1f}"
     return f"{value:z,.{decimals}f}"
@@ -96,7 +98,7 @@ def cells(column: pd.Series) -> list[str]:
     else:
         decimals = int(np.clip(2 - np.floor(np.log10(sizes.median())), 1, 4))
     keep_digits = decimals > 0 and not is_probability
-    return [_number(value, decimals, keep_digits) if np.isfinite(value) else "" for value in column.astype(float)]
+    return [_number(value, decimals, keep_digits) for value in column.astype(float)]
 
 
 def grids(table: pd.DataFrame, models: set[str]) -> list[Grid]:
