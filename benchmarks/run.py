@@ -160,7 +160,7 @@ def studies() -> None:
         )
 
 
-def _three_categories(people: int, blocks: int) -> pd.DataFrame:
+def three_categories(people: int, blocks: int) -> pd.DataFrame:
     """A design that nothing was tuned on: 27 stimuli on three graded features."""
     rng, items = np.random.default_rng(people), np.array(list(itertools.product([0, 2.5, 5], repeat=3)))
     shown = np.concatenate([rng.permutation(27) for _ in range(people * blocks)])
@@ -217,8 +217,8 @@ def _features_on(size: str, trials: pd.DataFrame) -> None:
 def features() -> None:
     show("--help", command("--help"))
     show("an input error", command("analyse", "absent.csv", "--out", arguments.out))
-    _features_on("small", _three_categories(6, 4))
-    _features_on("large", _three_categories(48, 16))
+    _features_on("small", three_categories(6, 4))
+    _features_on("large", three_categories(48, 16))
 
 
 def networks() -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+import scipy  # which loads each of its slow parts only when that is used
 
 from catbayes.compiled import losses
 from catbayes.compiled.losses import CHOICE, LOG_LIKELIHOOD, UNIT, VECTOR, CompiledModel, ModelError
@@ -227,5 +227,5 @@ class Likelihood:
         drawn = np.zeros(x.shape[:2], int)
         for unit in range(x.shape[1] if self.n_choices > 1 else 0):
             logs = np.array([self.losses(unit, choice, x[:, unit]) for choice in range(self.n_choices)])
-            drawn[:, unit] = (rng.random(len(x)) > softmax(logs, axis=0)[:-1].cumsum(axis=0)).sum(axis=0)
+            drawn[:, unit] = (rng.random(len(x)) > scipy.special.softmax(logs, axis=0)[:-1].cumsum(axis=0)).sum(axis=0)
         return drawn

@@ -6,7 +6,7 @@ Any values of those make a valid matrix, so each can have a plain prior of its o
 from collections.abc import Sequence
 from typing import Any
 
-from scipy.special import polygamma
+import scipy  # which loads each of its slow parts only when that is used
 
 from catbayes.specification.priors import Prior
 
@@ -15,7 +15,10 @@ _CONCENTRATION = 2
 
 def partial_priors(names: Sequence[str]) -> dict[str, Prior]:
     """For each pair, given the parameters before both. Each has the variance that it has under LKJ(2)."""
-    sds = [(polygamma(1, _CONCENTRATION + (len(names) - 2 - j) / 2) / 2) ** 0.5 for j in range(len(names) - 1)]
+    sds = [
+        (scipy.special.polygamma(1, _CONCENTRATION + (len(names) - 2 - j) / 2) / 2) ** 0.5
+        for j in range(len(names) - 1)
+    ]
     return {
         f"{earlier}_with_{name}": Prior("Normal", 0, round(sds[j], 3))
         for i, name in enumerate(names)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
+import scipy  # which loads each of its slow parts only when that is used
 
 from catbayes.errors import InputError
 from catbayes.families.base import Family
@@ -36,7 +36,7 @@ class _Responses:
         category = label_codes(trials, "category")[row] if "category" in trials else np.full(len(row), -1)
         stimuli = find_stimuli(trials)
         # A k-d tree's order puts similar stimuli side by side, which matters where none repeats.
-        tree = KDTree(evenly_scaled(stimuli.points), leafsize=1)
+        tree = scipy.spatial.KDTree(evenly_scaled(stimuli.points), leafsize=1)
         stimulus = np.argsort(tree.indices)[stimuli.of_trial[row]]
         # Right/wrong feedback among several categories teaches only after a correct response.
         follows_response = bool(trials.attrs.get("feedback_depends_on_response"))

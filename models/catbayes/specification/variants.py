@@ -9,7 +9,6 @@ from catbayes.errors import InputError, tell
 from catbayes.families.base import Family
 from catbayes.families.design import Design
 from catbayes.families.registry import BUILT_IN, DEFAULT_MODELS, family_of, known_models
-from catbayes.specification.building import build_hierarchy
 from catbayes.specification.formula_terms import split_formula
 from catbayes.specification.settings import ALL, NAMED, Models, Settings, checked_options, model_settings
 from catbayes.support.options import as_list
@@ -28,6 +27,13 @@ def _entries(options: Mapping[str, Any], key: str) -> dict[str, Any]:
     return {name: name for name in as_list(value)} if key in NAMED else dict(value)
 
 
+def _variables(trials: pd.DataFrame, settings: Settings) -> list[str]:
+    """Those of the population, if the model can be built."""
+    from catbayes.specification.building import build_hierarchy  # with numba, which `catbayes check` can do without
+
+    return list(build_hierarchy(trials, settings).priors)
+
+
 def for_model(family: Family, shared: Mapping[str, Any], trials: pd.DataFrame, own: Mapping[str, Any]) -> Settings:
     """A model's settings from its `own` options, and from those of the `shared` ones that apply to it."""
     own, takes = checked_options(own, [family]), {*Settings.declared(), *family.options} - set(_BY_PARAMETER)
@@ -35,7 +41,7 @@ def for_model(family: Family, shared: Mapping[str, Any], trials: pd.DataFrame, o
     applicable = [*family.parameters, ALL]
     for key in _BY_PARAMETER:
         if key == "priors" and shared.get(key):
-            applicable = list(build_hierarchy(trials, model_settings(family, **options)).priors)
+            applicable = _variables(trials, model_settings(family, **options))
         inherited = {name: value for name, value in _entries(shared, key).items() if name in applicable}
         if key == "correlated" and len(inherited) == 1 and ALL not in inherited and len(shared[key]) > 1:
             inherited = {}  # this model lacks the others
@@ -104,5 +110,5 @@ def resolve_models(models: Models, shared: Mapping[str, Any], trials: pd.DataFra
         for name, value in _entries(shared, key).items():
             if name not in used:  # let a model say why it cannot take this
                 entry = {name: value} if key in ("set", "priors") else [value]
-                build_hierarchy(trials, model_settings(resolved[-1], **{key: entry}))
+                _variables(trials, model_settings(resolved[-1], **{key: entry}))
     return resolved

@@ -9,6 +9,7 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -23,6 +24,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
         yield from _codes(constant) if isinstance(constant, CodeType) else ()
 
 
+@lru_cache(1000)
 def _globals_read(code: CodeType) -> list[str]:
     """Not every name that it holds: `trial.x` has nothing to do with a notebook's `x`."""
     steps = (step for own in _codes(code) for step in dis.get_instructions(own))

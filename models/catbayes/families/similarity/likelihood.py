@@ -8,7 +8,6 @@ from catbayes.families.base import Assignment
 from catbayes.families.design import Design
 from catbayes.families.similarity import equations
 from catbayes.families.similarity.conventions import Conventions
-from catbayes.families.similarity.emulator import CurveEmulator, curves_for
 from catbayes.families.similarity.prepare import arrange
 
 
@@ -25,5 +24,7 @@ class SimilarityLikelihood(Likelihood):
         return Binding(equations.on_duals if gradient else equations.on_lanes, (self.data, self.layout))
 
     def emulator(self, n_chains: int, n_units: int) -> Emulator | None:
+        from catbayes.families.similarity.emulator import CurveEmulator, curves_for  # slow, and only for sampling
+
         curves = curves_for(self, self.data, n_units)
         return CurveEmulator(self, self.data, curves, n_chains) if len(curves.coordinates) else None

@@ -9,7 +9,13 @@ import xarray as xr
 
 from catbayes.compiled.likelihood import Likelihood
 from catbayes.errors import tell
-from catbayes.inference.convergence import POPULATION_ESS, diagnose, summarise_convergence
+from catbayes.inference.convergence import (
+    PARTICIPANT_RHAT,
+    POPULATION_ESS,
+    Convergence,
+    diagnose,
+    summarise_convergence,
+)
 from catbayes.inference.mcmc.state import Draws
 from catbayes.inference.mcmc.target import CHAINS
 from catbayes.inference.mcmc.variables import participant_variables, population_variables
@@ -31,6 +37,11 @@ class Run(NamedTuple):
     diagnostics: xr.Dataset
     log_likelihood: np.ndarray
     iterations: int  # those that the draws span; all earlier ones were warm-up
+
+
+def somebody_is_stuck(found: Convergence) -> bool:
+    """One person's chains disagree far more than the population's, as in a mode that their proposals lack."""
+    return found.participant_rhat - 1 > max(_TOLERATED * (PARTICIPANT_RHAT - 1), 2 * (found.population_rhat - 1))
 
 
 def _spaced(n: int, length: int) -> np.ndarray:
@@ -98,13 +109,13 @@ class Sampled[Kind: Chained]:
         self.sampler, self.draws, self.max_iterations = sampler, draws, max_iterations
         self.stages, self.record = [*sampler.plan(), self._begin], _Record(sampler, max(draws, _JUDGED))
         self.patience, self.tolerated = 2 * self.record.wanted, _TOLERATED
-        self.expected = 0.0  # the iterations that the kept draws will span
+        self.expected = self.grace = 0.0  # the iterations that the kept draws will span, and may before they are judged
 
     def _begin(self) -> None:
         self.record.ask(max(self.draws, min(self.record.wanted, self.max_iterations - self.sampler.iterations)))
         self.expected = POPULATION_ESS / CHAINS * self.sampler.measured
         # Chains that are known to be slow would look badly tuned if they were judged as early as others.
-        self.patience = max(self.patience, int(min(0.6 * self.expected, _LONGEST_WAIT)))
+        self.grace = min(0.6 * self.expected, _LONGEST_WAIT)
 
     def finish(self, naming: Naming, progress: Progress, pause: Callable[[], object] = lambda: None) -> Run:
         record, progress.count = self.record, self.sampler.iterations
@@ -128,26 +139,28 @@ class Sampled[Kind: Chained]:
         left = (self.max_iterations - sampler.iterations) // record.thin
         posterior = naming.population(record.kept(record.draws.population))
         diagnostics = diagnose(posterior, _ALL)
-        shortfall = summarise_convergence(diagnostics).shortfall
+        found = summarise_convergence(diagnostics)
         # Diagnosing every participant costs as much as hundreds of iterations, so it waits its turn.
-        if shortfall <= 1 or left <= 0 or record.iterations >= self.patience:
+        if found.shortfall <= 1 or left <= 0 or record.iterations >= self.patience:
             participants = naming.participants(posterior, *map(record.kept, (record.draws.units, record.draws.people)))
             rhat = diagnose(participants, _ALL[:1])
-            shortfall = summarise_convergence(diagnostics.merge(rhat, join="outer")).shortfall
-            if shortfall <= 1 or left <= 0:
+            found = summarise_convergence(diagnostics.merge(rhat, join="outer"))
+            if found.shortfall <= 1 or left <= 0:
                 ess = diagnose(participants[naming.natural], _ALL[1:2])
                 diagnostics = xr.merge([diagnostics, rhat, ess], join="outer", compat="no_conflicts")
                 return self._result(posterior.merge(participants), diagnostics)
             del participants
-        self.expected = record.iterations * np.clip(shortfall, 1.25, 10)
-        record.ask(min(left, int(record.length * np.clip((shortfall - 1) / 4, *_GROWTH)) + 1))
+        self.expected = record.iterations * np.clip(found.shortfall, 1.25, 10)
+        record.ask(min(left, int(record.length * np.clip((found.shortfall - 1) / 4, *_GROWTH)) + 1))
         if record.iterations >= self.patience:
             self.patience *= 2
-            if shortfall > self.tolerated and sampler.iterations < self.max_iterations // 2:
+            badly = found.shortfall > self.tolerated and record.iterations >= self.grace
+            if (badly or somebody_is_stuck(found)) and sampler.iterations < self.max_iterations // 2:
                 sampler.retune(Draws(*map(record.kept, record.draws)), record.thin)
                 self.tolerated = 3 * _TOLERATED  # slowness alone gains little from another try
                 record.thin, record.length = max(record.thin // 2, 1), 0
                 record.ask(record.wanted)
+                self.expected = POPULATION_ESS / CHAINS * sampler.measured
         return None
 
     def _result(self, posterior: xr.Dataset, diagnostics: xr.Dataset) -> Run:
