@@ -59,7 +59,8 @@ def main(given: argparse.Namespace, scratch: Path) -> None:
     old = given.release or scratch
     if not (old / "models").exists():
         archive = subprocess.check_output(["git", "archive", RELEASE, "models"], cwd=ROOT)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(old, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(old, filter="data")
     sources = {"the first release": old / "models", "now": ROOT / "models"}
     for source in sources.values():
         subprocess.run([sys.executable, "-m", "compileall", "-q", source], check=True)
