@@ -114,7 +114,8 @@ ALCOVE = define_model(
             bounds=(1e-3, 50),
         ),
         Parameter("learning_rate", "how fast associations are learned", "logit", prior=(-2, 1.5)),
-        Parameter("attention_rate", "how fast attention is learned", "logit", prior=(-5, 2.5)),
+        # Where most rates are near zero, the data hardly bound their spread, and its tail is too rough to sample.
+        Parameter("attention_rate", "how fast attention is learned", "logit", prior=(-5, 2.5), spread=0.5),
         Parameter("attention", "each feature's weight in the distance, at first", "softmax", per="feature"),
     ],
     state={
