@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 from catbayes.evaluation.comparison import pareto_limit
 from catbayes.evaluation.misfit import CLEAR_GAP, FALSE_ALARMS
-from catbayes.plots import intervals, label_points, legend, model_style, panels, series, series_style
+from catbayes.plots import intervals, label_points, legend, model_style, model_styles, panels, series, series_style
 from catbayes.support.wording import in_words, named_condition
 
 MOST_PANELS = 18
@@ -53,13 +53,14 @@ def accuracy(table: pd.DataFrame, x: str, xlabel: str, split: list[str]) -> Figu
         table = table[largest <= MOST_PANELS]
     groups = list(table.groupby(split))[:MOST_PANELS] if split else [((), table)]
     figure, axes = panels(len(groups), min(table[split[1]].nunique(), 4) if len(split) > 1 else 3, 2.2, sharey=True)
+    looks = model_styles(table["model"].unique())
     for ax, (labels, own) in zip(axes, groups, strict=True):
         if x == "lag":
             ax.set_xscale("log")
             ax.set_xticks(ticks := own["lag"].unique(), [f"{tick:.0f}" for tick in ticks])
             ax.xaxis.set_minor_locator(NullLocator())
         for model, line in own.groupby("model", sort=False):
-            look = model_style(str(model))
+            look = looks[str(model)]
             series(
                 ax,
                 line[x],
@@ -200,8 +201,9 @@ def pareto_k(fits: Mapping[str, xr.DataTree]) -> Figure:
 
 def prior_accuracy(table: pd.DataFrame) -> Figure:
     figure, (ax,) = panels(1, height=2.8)
-    for model, own in table.groupby("model", sort=False):
-        series(ax, own["prior"], own["level"], str(model), markevery=25, **model_style(str(model)))
+    for model, look in model_styles(table["model"].unique()).items():
+        own = table[table["model"] == model]
+        series(ax, own["prior"], own["level"], model, markevery=25, **look)
     series(ax, own["observed"], own["level"], "observed", color="black", linestyle="--")
     ax.set(xlabel=f"A participant's {table['measure'].iloc[0]}", ylabel="Cumulative share of participants")
     figure.set_figwidth(7)
