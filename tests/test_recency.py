@@ -213,6 +213,19 @@ def test_remembered_responses_add_to_forgetting():
     np.testing.assert_allclose(repeating[last.notna()], last.dropna(), atol=1e-6)
 
 
+@pytest.mark.slow
+def test_an_account_behind_the_leader_is_judged_at_its_best_too(tmp_path):
+    design = devraj_design(6, seed=1).query("trial <= 200 and schedule == 'control'").drop(columns="condition")
+    values = pd.DataFrame({"segment": design["segment"].unique()}).assign(lapse=lambda own: 0.9 / own["segment"] ** 3)
+    trials = catbayes.simulate(design, "prototype", parameters=values, set={"sensitivity": 30}, seed=1)
+    running = catbayes.Running(draws=100, cores=1)
+    plain = catbayes.fit_all(trials, tmp_path, ["prototype", "exemplar"], running=running, prototypes="modal")
+    best = field.at_their_best(trials, tmp_path, plain, running)
+    assert list(best) == ["prototype", "exemplar"]
+    assert best["exemplar"].attrs["name"] != "exemplar"
+    assert best["exemplar"]["scores"]["elpd_loo"].sum() > plain["exemplar"]["scores"]["elpd_loo"].sum()
+
+
 def _tested(source, statistic, *means, withheld=""):
     return [
         Claim(source, "", where, statistic, Estimate(mean, mean - 1, mean + 1, ""), "positive", 0, withheld)

@@ -21,9 +21,8 @@ def _sign(claim: Claim) -> int | None:
 
 
 def _how(claim: Claim) -> str:
-    words = {1: "better", -1: "worse", 0: "not clearly better or worse", None: "in a way that cannot be judged"}
-    size = f" ({claim.withheld or 'too few data'})" if _sign(claim) is None else f" ({claim.estimate})"
-    return f"{words[_sign(claim)]} {_WHERE[claim.where]}{size}"
+    words = {1: "better", -1: "worse"}.get(_sign(claim) or 0, "neither clearly better nor worse")
+    return f"{words} {_WHERE[claim.where]} ({claim.estimate})"
 
 
 class Answer:
@@ -44,14 +43,14 @@ class Answer:
             if ahead := [name for name, sign in signs.items() if sign == -1]:
                 parts.append(f"is not sufficient {words}, where it is beaten by {listed(ahead)}")
             elif None in signs.values():
-                parts.append(f"cannot be judged {words}")
+                parts.append(f"cannot be judged {words}, for want of converged fits")
             elif signs:
                 how = f"beats {listed(signs)}" if all(signs.values()) else f"is not beaten by {' or '.join(signs)}"
                 parts.append(f"holds its own {words}, where it {how}")
         return f"In Experiment 1, forgetting alone {'; it '.join(parts)}." if parts else ""
 
     def _versus(self, source: str, first: str, second: str, opening: str) -> str:
-        tests = [own for own in self._find(source) if own.statistic == lead(first, second)]
+        tests = [own for own in self._find(source) if own.statistic == lead(first, second) and _sign(own) is not None]
         return f"{opening} {' and '.join(map(_how, tests))}" if tests else ""
 
     def _mixture(self) -> str:

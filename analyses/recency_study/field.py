@@ -1,5 +1,6 @@
 """Is recency sufficient against the whole field: learners that are driven by error, and people who differ in kind?"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,17 +44,7 @@ def at_their_best(
     return {name: fits[own.name] for name, own in Rivals(fits, trials, None, screens=False).contest.best.items()}
 
 
-def _like_with_like(study: Study, page: Page, plain: dict[str, xr.DataTree]) -> list[Claim]:
-    page.section("Against the whole field")
-    best = at_their_best(study.experiment(1), study.fits / "experiment1", plain, study.running)
-    scores = Scores.of(AT_BEST, best)
-    page.text(
-        "ALCOVE and the delta rule learn from their errors. Each has one system, with neither prototypes nor "
-        "forgetting. Every model was offered response scaling, a changing lapse and a trace per presentation, as far "
-        "as it can take them. The variant that quick fits favoured was sampled, and the better fit stands for "
-        f"the model: {listed([fit.attrs['name'] for fit in best.values()], len(best))}."
-    )
-    scores.add(page, FIGURE)
+def _against_each(scores: Scores) -> list[Claim]:
     return [
         *scores.leads("forgetting", "mixture", "At their best, forgetting predicts better than the mixture"),
         *(
@@ -63,6 +54,24 @@ def _like_with_like(study: Study, page: Page, plain: dict[str, xr.DataTree]) -> 
         ),
         *scores.leads("mixture", "alcove", "The mixture predicts better than alcove"),
     ]
+
+
+def _like_with_like(study: Study, page: Page, plain: dict[str, xr.DataTree]) -> list[Claim]:
+    page.section("Against the whole field")
+    if failed := [name for name, fit in plain.items() if not fit.attrs["converged"]]:
+        doubt = f"{listed(failed)} did not converge, so no options could be lent"
+        page.text(f"No ranking: {doubt}.", "warning")
+        return [replace(own, withheld=doubt) for own in _against_each(Scores.of(AT_BEST, plain))]
+    best = at_their_best(study.experiment(1), study.fits / "experiment1", plain, study.running)
+    scores = Scores.of(AT_BEST, best)
+    page.text(
+        "ALCOVE and the delta rule learn from their errors. Each has one system, with neither prototypes nor "
+        "forgetting. Every model was offered response scaling, a changing lapse and a trace per presentation, as far "
+        "as it can take them. The variant that quick fits favoured was sampled, and the better fit stands for "
+        f"the model: {listed([fit.attrs['name'] for fit in best.values()], len(best))}."
+    )
+    scores.add(page, FIGURE)
+    return _against_each(scores)
 
 
 def _looks_like_a_shift(study: Study, page: Page, alcove: xr.DataTree) -> list[Claim]:
