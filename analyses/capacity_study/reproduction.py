@@ -49,14 +49,17 @@ def _answer(experiment: Experiment, control: Experiment, verdicts: pd.DataFrame)
     )
 
 
-def _claims(page: Page, tests: pd.DataFrame, table: pd.DataFrame) -> None:
-    page.section("The question", "opening")
+def _question(page: Page) -> None:
+    page.section("The question")
     page.text(
         "Hewson, Sloman & Dubova (2024, arXiv:2407.05884) argue that one network with excess capacity can both learn "
         "and remember episodes and rules. A network learns the pairs A-B, and then A-C. Noise moves the pairs from a "
         "pure rule (0) to arbitrary episodes (1). The rule is tested on new items: against their noisy targets C, and "
         "against the rule's own part of those, D."
     )
+
+
+def _claims(page: Page, tests: pd.DataFrame, table: pd.DataFrame) -> None:
     page.section("Appendix: every test", "appendix")
     own = table[table["source"] != "Control"]
     tally = listed(f"“{verdict}” for {n}" for verdict, n in own["verdict"].value_counts().items())
@@ -180,6 +183,7 @@ def add(plan: Plan, page: Page) -> Finding:
     write_table(page.folder / "accuracy.csv", experiment.accuracy)
     write_table(page.folder / "accuracy_no_context.csv", control.accuracy)
     write_table(page.folder / "runs.csv", experiment.runs)
+    _question(page)
     _accuracy(page, experiment)
     converged = _binomial(page, plan, experiment)
     _control(page, experiment, control)
