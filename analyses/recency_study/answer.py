@@ -31,12 +31,12 @@ class Answer:
         self.source = field.AT_BEST if self._find(field.AT_BEST) else _PLAIN
 
     def _find(self, source: str, statistic: str = "") -> list[Claim]:
-        return [own for own in self.claims if own.source == source and own.statistic.startswith(statistic)]
+        return [own for own in self.claims if own.source == source and statistic in ("", own.statistic)]
 
     def _sufficiency(self) -> str:
         """Forgetting against every account that does not contain it."""
-        rivals = {name: self._find(self.source, lead("forgetting", name)) for name in ("mixture", *field.LEARNERS)}
-        tests = [(name, claim) for name, own in rivals.items() for claim in own if claim.statistic.endswith(name)]
+        rivals = ("mixture", *field.LEARNERS)
+        tests = [(name, claim) for name in rivals for claim in self._find(self.source, lead("forgetting", name))]
         parts = []
         for where, words in _WHERE.items():
             signs = {name: _sign(claim) for name, claim in tests if claim.where == where}
@@ -50,7 +50,7 @@ class Answer:
         return f"In Experiment 1, forgetting alone {'; it '.join(parts)}." if parts else ""
 
     def _versus(self, source: str, first: str, second: str, opening: str) -> str:
-        tests = [own for own in self._find(source) if own.statistic == lead(first, second) and _sign(own) is not None]
+        tests = [own for own in self._find(source, lead(first, second)) if _sign(own) is not None]
         return f"{opening} {' and '.join(map(_how, tests))}" if tests else ""
 
     def _mixture(self) -> str:
@@ -83,7 +83,7 @@ class Answer:
     def _second_experiment(self) -> str:
         parts = []
         for source, rival in [(TITLES["experiment2"], "mixture"), (field.SECOND, "alcove")]:
-            signs = [_sign(own) for own in self._find(source) if own.statistic == lead("forgetting", rival)]
+            signs = [_sign(own) for own in self._find(source, lead("forgetting", rival))]
             if signs and None not in signs:
                 parts.append(
                     f"beats {rival} in {signs.count(1)} of {len(signs)} conditions and loses in {signs.count(-1)}"

@@ -12,6 +12,7 @@ from catbayes.reporting.page import Page
 from catbayes.specification.lending import lend
 from catbayes.verdict import listed, ranking
 from recency_study.evidence import ALL_FIVE, hierarchical_fits
+from recency_study.scores import lead
 from recency_study.study import SCHEDULES, Study
 
 ACCOUNTS = ["forgetting", "mixture"]
@@ -23,7 +24,7 @@ def _leads(study: Study, elpd: pd.DataFrame, rival: str, statement: str, converg
     """`elpd` has a row per person and model. One test per schedule."""
     wide = elpd.pivot(index="participant", columns="model", values="elpd")
     schedule = study.experiment(1).groupby("participant")["schedule"].first()
-    statistic, withheld = f"elpd per person, forgetting minus {rival}", "" if converged else "a fit did not converge"
+    statistic, withheld = lead("forgetting", rival), "" if converged else "a fit did not converge"
     return [
         Claim(_SOURCE, statement, SCHEDULES[str(name)], statistic, mean_of(own), "positive", withheld=withheld)
         for name, own in (wide["forgetting"] - wide[rival]).groupby(schedule)
